@@ -1,0 +1,40 @@
+"""What the CPU that Numba compiles for can do, and the vector sizes that suit it."""
+
+from typing import NamedTuple
+
+from numba.core import codegen, config
+
+_listed = config.CPU_FEATURES  # type: ignore[attr-defined]
+FEATURES = frozenset(
+    feature[1:]
+    for feature in (codegen.get_host_cpu_features() if _listed is None else _listed).split(",")
+    if feature.startswith("+")
+)
+
+
+class ByteDot(NamedTuple):
+    """An instruction that sums four byte products into each 32-bit lane, and the bytes that it takes."""
+
+    instruction: str | None
+    lanes: int
+    row_offset: int  # x86 wants one unsigned operand
+    query_levels: int  # pmaddubsw saturates unless 2 * 255 * levels fits 16 bits
+
+
+_BYTE_DOTS = {
+    "avx512vnni": ByteDot("llvm.x86.avx512.vpdpbusd.512", 16, 128, 127),
+    "avx512bw": ByteDot("llvm.x86.avx512.pmaddubs.w.512", 16, 128, 63),
+    "avxvnni": ByteDot("llvm.x86.avx512.vpdpbusd.256", 8, 128, 127),
+    "avx2": ByteDot("llvm.x86.avx2.pmadd.ub.sw", 8, 128, 63),
+    "dotprod": ByteDot("llvm.aarch64.neon.sdot.v4i32.v16i8", 4, 0, 127),
+}
+
+
+def byte_dot_for(features: frozenset[str]) -> ByteDot:
+    return next((dot for feature, dot in _BYTE_DOTS.items() if feature in features), ByteDot(None, 4, 0, 127))
+
+
+BYTE_DOT = byte_dot_for(FEATURES)
+
+# Rows that a scan compares at once with four queries, so that the sums fill half of the vector registers.
+PANEL = 64 if "avx512f" in FEATURES else 16

@@ -1,0 +1,107 @@
+"""Measures shortlisted rows in float64, and keeps the wanted ones in (distance, row) order."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.compiled.jit import Array, helper, kernel
+from nearkin.compiled.vectors import count_true, item, load, store_compressed
+from nearkin.search.ranking import LANES, padded, sort
+from nearkin.search.rows import Rows
+from nearkin.search.shortlist import EVERY_ROW, OVERFLOWED, Shortlist, Wanted, reach_for
+
+_AHEAD = 4  # rows fetched from memory before their turn
+_BATCH = 256
+
+
+class Found(NamedTuple):
+    """Where answers go. A query's neighbours start at `places[query] * k`, or with no places, follow the last one's."""
+
+    distances: Array
+    rows: Array
+    places: Array
+    counts: Array
+
+
+class _Bench(NamedTuple):
+    distances: Array
+    rows: Array
+    batch: Array
+    scratch: Array
+
+
+@helper
+def _choose(shortlist: Shortlist, query: int, batch: Array, likely: bool, reach: float) -> int:
+    """The rows within reach whose upper bounds are among the k smallest, or with `likely` off, are not."""
+    start, size, state = query * shortlist.rows.shape[1], 0, shortlist.state[query]
+    for at in range(start, start + state.count, LANES):
+        high = load(shortlist.high, at, LANES)
+        chosen = (high <= state.pivot if likely else high > state.pivot) & (
+            padded(shortlist.low, at, start + state.count) <= reach
+        )
+        store_compressed(batch, size, load(shortlist.rows, at, LANES), chosen)
+        size += count_true(chosen)
+    return size
+
+
+@kernel
+def _collect(
+    formula: Any, rows: Rows, span: tuple[int, int], queries: Rows, shortlist: Shortlist, bench: _Bench, found: Found
+) -> int:
+    """Rows are measured in batches, each of which can lower the bound for the next."""
+    wanted, (first, last) = shortlist.wanted, span
+    k, ties, written, work = wanted.k, max(wanted.ties, 1.0), 0, 0
+    for query in range(len(shortlist.state)):
+        count = shortlist.state[query].count
+        batches = (last - first - 1) // _BATCH + 1 if count == EVERY_ROW else 0 if count == OVERFLOWED else 1 + (count > k)
+        bound, start, held, settled = wanted.radius, 0, 0, 0
+        for turn in range(batches):
+            if count == EVERY_ROW:
+                size = min(_BATCH, last - first - turn * _BATCH)
+                for at in range(size):
+                    bench.batch[at] = first + turn * _BATCH + at
+            else:
+                size = _choose(shortlist, query, bench.batch, turn == 0, reach_for(shortlist, query, bound))
+            farthest = 0.0
+            for at in range(-_AHEAD, size):
+                if at + _AHEAD < size:
+                    rows.fetch(item(bench.batch, at + _AHEAD))
+                if at >= 0:
+                    row = item(bench.batch, at)
+                    a, b = rows.pair(row, queries, query, bench.scratch)
+                    distance = formula.distance(a, b)
+                    bench.distances[np.uint64(start + held)], bench.rows[np.uint64(start + held)] = distance, row
+                    held, farthest = held + (distance <= bound), max(farthest, distance)
+            work += size
+            if size >= k:
+                bound = min(bound, farthest * ties)
+            if turn == batches - 1 or (count == EVERY_ROW and held >= 2 * settled + k):
+                start = sort(bench.distances, bench.rows, start, held)
+                settled = min(held, k)
+                if held >= k:
+                    bound = min(bound, bench.distances[start + k - 1] * ties)
+                    while wanted.ties and settled < held and bench.distances[start + settled] <= bound:
+                        settled += 1
+                held = settled
+        if len(found.places):
+            written = found.places[query] * k
+        for at in range(held):
+            found.distances[written + at] = item(bench.distances, start + at)
+            found.rows[written + at] = item(bench.rows, start + at)
+        found.counts[query] = OVERFLOWED if count == OVERFLOWED else held
+        written += held
+    return work
+
+
+def is_ragged(wanted: Wanted) -> bool:
+    """Whether queries can have different numbers of neighbours."""
+    return bool(wanted.ties) or wanted.radius < np.inf
+
+
+def collect(formula: Any, rows: Rows, span: slice, queries: Rows, shortlist: Shortlist, found: Found) -> int:
+    """Answer the queries from their shortlists among the rows of `span`. Returns the number of distances measured."""
+    wanted, batch = shortlist.wanted, shortlist.rows.shape[1]
+    most = batch or (span.stop - span.start if is_ragged(wanted) else 3 * wanted.k + _BATCH)
+    room = 2 * (most + 2 * LANES)
+    bench = _Bench(np.empty(room), np.empty(room, np.int32), np.empty(batch or _BATCH, np.int32), np.empty(rows.room))
+    return _collect(formula, rows, (span.start, span.stop), queries, shortlist, bench, found)

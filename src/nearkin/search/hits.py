@@ -1,0 +1,76 @@
+"""Neighbour lists of any lengths, laid out as CSR, and the ways to rearrange them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.compiled.jit import Array, kernel
+
+
+class Hits(NamedTuple):
+    """Query i found `rows[offsets[i]:offsets[i + 1]]`, nearest first, at the `distances` in the same places."""
+
+    offsets: Array
+    rows: Array
+    distances: Array
+
+    def owners(self) -> Array:
+        """The query of each hit."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+
+def allot(counts: Array) -> Hits:
+    """Room for lists of these lengths."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return Hits(offsets, np.empty(offsets[-1], np.int64), np.empty(offsets[-1]))
+
+
+@kernel
+def scatter(rows: Array, distances: Array, counts: Array, queries: Array, into: Hits) -> None:
+    """Copy lists that follow one another to the places of their queries."""
+    source = 0
+    for at in range(len(queries)):
+        for target in range(into.offsets[queries[at]], into.offsets[queries[at]] + counts[at]):
+            into.rows[target], into.distances[target] = rows[source], distances[source]
+            source += 1
+
+
+@kernel
+def _merge(first: Hits, second: Hits, into: Hits) -> None:
+    for query in range(len(into.offsets) - 1):
+        i, j = first.offsets[query], second.offsets[query]
+        for target in range(into.offsets[query], into.offsets[query + 1]):
+            if j == second.offsets[query + 1] or (i < first.offsets[query + 1] and first.distances[i] <= second.distances[j]):
+                into.rows[target], into.distances[target] = first.rows[i], first.distances[i]
+                i += 1
+            else:
+                into.rows[target], into.distances[target] = second.rows[j], second.distances[j]
+                j += 1
+
+
+def merge(parts: Sequence[Hits], most: int) -> Hits:
+    """Each query's `most` nearest, from parts whose row numbers rise from one part to the next."""
+    merged = parts[-1]
+    for part in reversed(parts[:-1]):
+        merged, later = allot(np.minimum(np.diff(part.offsets) + np.diff(merged.offsets), most)), merged
+        _merge(part, later, merged)
+    return merged
+
+
+@kernel
+def _drop_own(hits: Hits, most: int) -> int:
+    kept, start = 0, 0
+    for query in range(len(hits.offsets) - 1):
+        for at in range(start, hits.offsets[query + 1]):
+            hits.rows[kept], hits.distances[kept] = hits.rows[at], hits.distances[at]
+            kept += (hits.rows[at] != query) & (kept - hits.offsets[query] < most)
+        start, hits.offsets[query + 1] = hits.offsets[query + 1], kept
+    return kept
+
+
+def without_own(hits: Hits, most: int) -> Hits:
+    """Take row i out of the list of query i, in place, and keep at most `most` others."""
+    kept = _drop_own(hits, most)
+    return Hits(hits.offsets, hits.rows[:kept], hits.distances[:kept])

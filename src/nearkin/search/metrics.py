@@ -1,0 +1,240 @@
+"""From a metric's name to its defining function, and to the geometry that lets a sieve stand in for it."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearkin.compiled.jit import Array, kernel
+from nearkin.compiled.vectors import store_some
+from nearkin.errors import InputError
+from nearkin.search import distances
+from nearkin.search.distances import LANES
+from nearkin.search.norms import L1, L2, LInfinity, Norm
+from nearkin.search.rows import Rows, SparseRows, frozen
+
+_EPSILON = 2.0**-52
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A map of the rows into a space in which the metric grows with a norm.
+
+    Up to a factor of `distortion`, the norm's distance is the metric's D, or sqrt(`squared` * D) if that is set.
+    `blur` bounds the relative rounding error of the map and of the defining function.
+    """
+
+    norm: Norm
+    embed: Callable[[Array], Array] | None = None
+    squared: float = 0.0
+    distortion: float = 1.0
+    blur: float = 0.0
+
+
+@dataclass(frozen=True)
+class Metric:
+    formula: Any
+    geometry: Geometry | None = None
+    squeeze: bool = False  # columns in which both rows are zero do not matter
+    gaps: bool = False  # NaN is allowed
+    check: Callable[[Rows], None] | None = None
+    function: Callable[[Array, Array], float] | None = None  # the user's own
+
+
+def _blur(width: int) -> float:
+    return 4 * (width + 16) * _EPSILON
+
+
+def _euclidean(rows: Rows) -> Metric:
+    return Metric(distances.Euclidean(), Geometry(L2()), squeeze=True)
+
+
+def _sqeuclidean(rows: Rows) -> Metric:
+    return Metric(distances.Euclidean(squared=True), Geometry(L2(), squared=1.0), squeeze=True)
+
+
+def _manhattan(rows: Rows) -> Metric:
+    return Metric(distances.Manhattan(), Geometry(L1()), squeeze=True)
+
+
+def _parameter(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    array = np.array(value, np.float64, order="C")
+    if array.shape != shape or not np.isfinite(array).all():
+        raise InputError(f"{name} must hold finite numbers in the shape {shape}, but its shape is {array.shape}.")
+    return array
+
+
+def _stretch(factors: Array, values: Array) -> Array:
+    with np.errstate(over="ignore"):  # the frame clips infinity
+        stretched: Array = values * factors
+    return stretched
+
+
+def _minkowski(rows: Rows, p: float = 2, w: Any = None) -> Metric:
+    if not p > 0:
+        raise InputError(f"p must be greater than 0, not {p}.")
+    if w is None and p in (1, 2):
+        return _manhattan(rows) if p == 1 else _euclidean(rows)
+    width, stretch = rows.shape[1], np.empty(0)
+    if w is not None:
+        weights = _parameter("w", w, (width,))
+        if (weights < 0).any():
+            raise InputError("w cannot contain negative weights.")
+        stretch = np.sign(weights) if p == math.inf else weights ** (1 / p)
+    norms: list[Norm] = [L1(), L2(), LInfinity()]
+    norm = min(norms, key=lambda norm: abs(1 / norm.p - 1 / p))
+    log_distortion = abs(1 / norm.p - 1 / p) * math.log(width)
+    geometry = None
+    if log_distortion * width < 8:  # beyond this, a ball of the stand-in norm holds thousands of times more rows
+        embed, blur = (None, 0.0) if w is None else (partial(_stretch, stretch), _EPSILON)
+        geometry = Geometry(norm, embed, distortion=math.exp(log_distortion), blur=blur)
+    return Metric(distances.Minkowski(float(p), stretch), geometry, squeeze=w is None)
+
+
+def _chebyshev(rows: Rows) -> Metric:
+    return _minkowski(rows, math.inf)
+
+
+def _covariance(rows: Rows, name: str, diagonal: bool) -> Array:
+    if isinstance(rows, SparseRows) or rows.shape[0] < 2:
+        raise InputError(f"Pass {name}: it can be estimated only from two or more dense rows.")
+    mean, count = rows.values.mean(axis=0, dtype=np.float64), rows.shape[0]
+    parts = (rows.values[start : start + 4096] - mean for start in range(0, count, 4096))
+    total: Array = sum((np.einsum("ij,ij->j", part, part) if diagonal else part.T @ part for part in parts), np.zeros(1))
+    return total / (count - 1)
+
+
+def _seuclidean(rows: Rows, V: Any = None) -> Metric:
+    variances = _parameter("V", _covariance(rows, "V", diagonal=True) if V is None else V, (rows.shape[1],))
+    if (variances <= 0).any():
+        column = np.argmax(variances <= 0)
+        raise InputError(f"The variance of column {column} is not positive. Drop the column, or pass V.")
+    return _minkowski(rows, 2, 1 / variances)
+
+
+def _turn(axes: Array, values: Array) -> Array:
+    turned: Array = np.einsum("ij,kj->ik", values, axes)
+    return np.nan_to_num(turned, copy=False)
+
+
+def _mahalanobis(rows: Rows, VI: Any = None, V: Any = None) -> Metric:
+    width = rows.shape[1]
+    if VI is None:
+        covariance = _parameter("V", _covariance(rows, "VI", diagonal=False) if V is None else V, (width, width))
+        try:
+            VI = np.linalg.inv(covariance)
+        except np.linalg.LinAlgError:
+            raise InputError("The covariance is singular. Drop redundant columns, or pass VI.") from None
+    form = _parameter("VI", VI, (width, width))
+    # Factored with a unit diagonal, so that columns in very different units lose nothing.
+    units = np.sqrt(np.abs(form.diagonal())) + (form.diagonal() == 0)
+    strengths, directions = np.linalg.eigh((form + form.T) / 2 / units / units[:, None])
+    if strengths[0] < -1e-8 * strengths[-1] or strengths[-1] < 0:
+        raise InputError("VI must be positive semi-definite: the inverse of a covariance matrix.")
+    axes = np.ascontiguousarray(np.sqrt(strengths.clip(0))[:, None] * directions.T * units)
+    formula = distances.Mahalanobis(axes)
+    if not strengths[0] > 1e-12 * strengths[-1]:
+        return Metric(formula)
+    blur = _blur(width) * math.sqrt(width * strengths[-1] / strengths[0])
+    return Metric(formula, Geometry(L2(), partial(_turn, axes), blur=blur) if blur < 1e-3 else None)
+
+
+@kernel
+def _fill_directions(formula: distances.Cosine, values: Array, directions: Array) -> None:
+    width = values.shape[1]
+    for row in range(len(values)):
+        bearing = formula.bearing(values[row])
+        shrink = 1 / math.sqrt(bearing.squares) if bearing.squares else 0.0
+        for at in range(0, width, LANES):
+            store_some(directions, row * (width + 1) + at, width - at, bearing.centred(values[row], at) * shrink)
+        directions[row, width] = bearing.squares == 0.0
+
+
+def _directions(formula: distances.Cosine, values: Array) -> Array:
+    """Unit vectors. Rows with no direction point along an extra column, at right angles to all others."""
+    directions = np.empty((len(values), values.shape[1] + 1))
+    _fill_directions(formula, frozen(values), directions)
+    return directions
+
+
+def _cosine(centre: bool, rows: Rows) -> Metric:
+    formula = distances.Cosine(centre)
+    geometry = Geometry(L2(), partial(_directions, formula), squared=2.0, blur=_blur(rows.shape[1]))
+    return Metric(formula, geometry, squeeze=not centre)
+
+
+def _on_sphere(angles: Array) -> Array:
+    north, east = angles.T.astype(np.float64)
+    ring = np.abs(np.cos(north))
+    return np.stack([ring * np.cos(east), ring * np.sin(east), np.sin(north)], axis=1)
+
+
+def _check_radians(rows: Rows) -> None:
+    for name, angles, limit in zip(("latitude", "longitude"), rows.dense().T, (math.pi / 2, 2 * math.pi), strict=True):
+        if (largest := np.abs(angles).max(initial=0)) > limit * (1 + 1e-7):  # float32 rounds a pole outwards
+            raise InputError(
+                f"Haversine takes (latitude, longitude) in radians, but a {name} is {largest:g} in size. "
+                "Convert degrees with numpy.radians, and check the order of the columns."
+            )
+
+
+def _haversine(rows: Rows) -> Metric:
+    if rows.shape[1] != 2:
+        raise InputError(f"Haversine takes 2 columns (latitude, longitude), not {rows.shape[1]}.")
+    # The chord grows with the angle and never exceeds it, which is all that a sieve needs.
+    return Metric(distances.Haversine(), Geometry(L2(), _on_sphere, blur=2.0**-44), check=_check_radians)
+
+
+def _boolean(above: tuple[int, ...], below: tuple[int, ...]) -> Callable[[Rows], Metric]:
+    return lambda rows: Metric(distances.Boolean(rows.shape[1], above, below), squeeze=True)
+
+
+METRICS: dict[str, Callable[..., Metric]] = {
+    "euclidean": _euclidean,
+    "l2": _euclidean,
+    "sqeuclidean": _sqeuclidean,
+    "manhattan": _manhattan,
+    "cityblock": _manhattan,
+    "l1": _manhattan,
+    "chebyshev": _chebyshev,
+    "minkowski": _minkowski,
+    "seuclidean": _seuclidean,
+    "mahalanobis": _mahalanobis,
+    "cosine": partial(_cosine, False),
+    "correlation": partial(_cosine, True),
+    "haversine": _haversine,
+    "hamming": lambda rows: Metric(distances.Hamming(rows.shape[1]), squeeze=True),
+    "canberra": lambda rows: Metric(distances.Canberra(), squeeze=True),
+    "braycurtis": lambda rows: Metric(distances.BrayCurtis(), squeeze=True),
+    "nan_euclidean": lambda rows: Metric(distances.NanEuclidean(), gaps=True),
+    # Weights of the columns that are true in: both rows, one, neither, both x neither, only a x only b.
+    "jaccard": _boolean((0, 1, 0, 0, 0), (1, 1, 0, 0, 0)),
+    "dice": _boolean((0, 1, 0, 0, 0), (2, 1, 0, 0, 0)),
+    "rogerstanimoto": _boolean((0, 2, 0, 0, 0), (1, 2, 1, 0, 0)),
+    "sokalmichener": _boolean((0, 2, 0, 0, 0), (1, 2, 1, 0, 0)),
+    "russellrao": _boolean((0, 1, 1, 0, 0), (1, 1, 1, 0, 0)),
+    "sokalsneath": _boolean((0, 2, 0, 0, 0), (1, 2, 0, 0, 0)),
+    "yule": _boolean((0, 0, 0, 0, 2), (0, 0, 0, 1, 1)),
+}
+
+
+def allows_gaps(metric: Any) -> bool:
+    return callable(metric) or metric == "nan_euclidean"
+
+
+def make_metric(metric: Any, rows: Rows, parameters: dict[str, Any]) -> Metric:
+    """The metric of this name, or the user's function, for rows like these."""
+    if callable(metric):
+        return Metric(distances.Given(), gaps=True, function=partial(metric, **parameters))
+    if not isinstance(metric, str) or metric not in METRICS:
+        close = get_close_matches(str(metric).lower(), METRICS, 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(sorted(METRICS))}."
+        raise InputError(f"Unknown metric {metric!r}. {hint}")
+    if parameters and (unknown := set(parameters) - set(list(inspect.signature(METRICS[metric]).parameters)[1:])):
+        raise InputError(f"The {metric} metric has no parameter {min(unknown)!r}.")
+    return METRICS[metric](rows, **parameters)

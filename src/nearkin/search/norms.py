@@ -1,0 +1,62 @@
+"""The norms under which a sieve compares rounded rows.
+
+A norm is one step per column, which builds a key, and the map between keys and distances. Distances to points and to
+boxes both follow from it. A gap of NaN gives a key of NaN, which no test admits: that is how padding stays out.
+"""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+from nearkin.compiled.jit import method
+from nearkin.compiled.vectors import Vector, magnitude, maximum, multiply_add, square_root
+
+
+class L1(NamedTuple):
+    p: float = 1.0
+
+    @method
+    def step(self, key: Vector, gap: Vector) -> Vector:
+        return key + magnitude(gap)
+
+    @method
+    def key(self, distance: Vector) -> Vector:
+        return distance
+
+    @method
+    def root(self, key: Vector) -> Vector:
+        return key
+
+
+class L2(NamedTuple):
+    p: float = 2.0
+
+    @method
+    def step(self, key: Vector, gap: Vector) -> Vector:
+        return multiply_add(gap, gap, key)
+
+    @method
+    def key(self, distance: Vector) -> Vector:
+        return distance * distance
+
+    @method
+    def root(self, key: Vector) -> Vector:
+        return square_root(maximum(key, 0))
+
+
+class LInfinity(NamedTuple):
+    p: float = math.inf
+
+    @method
+    def step(self, key: Vector, gap: Vector) -> Vector:
+        return maximum(key, magnitude(gap))
+
+    @method
+    def key(self, distance: Vector) -> Vector:
+        return distance
+
+    @method
+    def root(self, key: Vector) -> Vector:
+        return key
+
+
+Norm: TypeAlias = L1 | L2 | LInfinity

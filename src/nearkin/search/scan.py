@@ -1,0 +1,107 @@
+"""The sieve that compares every query with every rounded row, four queries and one panel at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nearkin.compiled.jit import Array, helper, kernel
+from nearkin.compiled.target import PANEL
+from nearkin.compiled.vectors import Vector, aligned, bits, item, lane_numbers, load, lowest_bit, prefetch, store
+from nearkin.search.frame import Frame
+from nearkin.search.panels import BytePanels, FloatPanels
+from nearkin.search.rows import DenseRows
+from nearkin.search.shortlist import OVERFLOWED, Shortlist, Wanted, admit, begin, make_shortlist, tighten
+
+_TILE = 4
+_PART = 16
+_QUERY_BYTES = 1 << 18  # a block of rounded queries stays in the cache while the panels stream by
+
+
+@helper
+def _inside(panels: Any, keys: Vector, errors: Vector, reach: float) -> Vector:
+    return keys <= panels.norm.key(errors + reach)
+
+
+@kernel
+def _scan(panels: Any, queries: Any, shortlist: Shortlist, span: tuple[int, int, int], spilt: Array) -> int:
+    count, width = queries.words.shape
+    start, size, stride = span
+    for query in range(count):
+        begin(shortlist, query)
+    alive, work, state = count, 0, shortlist.state
+    for turn in range(size + 1):  # the extra turn tightens every shortlist for the last time
+        panel, following = start + turn * stride % size, start + (turn + 1) * stride % size
+        first, ahead = panel * PANEL, following * width * PANEL
+        errors = panels.errors(first)
+        store(spilt, _TILE * PANEL, errors)
+        for q0 in range(0, count, _TILE):
+            due = (1 << min(_TILE, count - q0)) - 1
+            if turn < size:
+                q1, q2, q3 = min(q0 + 1, count - 1), min(q0 + 2, count - 1), min(q0 + 3, count - 1)
+                for at in range(ahead, min(ahead + 16 * (1 + width // 16), (following + 1) * width * PANEL), 16):
+                    prefetch(panels.words, at)
+                ahead += 16 * (1 + width // 16)
+                a, b, c, d = queries.start(q0), queries.start(q1), queries.start(q2), queries.start(q3)
+                for word in range(width):
+                    column = load(panels.words, (panel * width + word) * PANEL, PANEL)
+                    a = panels.advance(a, column, item(queries.words, q0 * width + word))
+                    b = panels.advance(b, column, item(queries.words, q1 * width + word))
+                    c = panels.advance(c, column, item(queries.words, q2 * width + word))
+                    d = panels.advance(d, column, item(queries.words, q3 * width + word))
+                key0, key1 = panels.keys(a, first, queries, q0), panels.keys(b, first, queries, q1)
+                key2, key3 = panels.keys(c, first, queries, q2), panels.keys(d, first, queries, q3)
+                due &= (
+                    (bits(_inside(panels, key0, errors, state[q0].reach)) != 0)
+                    | (bits(_inside(panels, key1, errors, state[q1].reach)) != 0) << 1
+                    | (bits(_inside(panels, key2, errors, state[q2].reach)) != 0) << 2
+                    | (bits(_inside(panels, key3, errors, state[q3].reach)) != 0) << 3
+                )
+                if not due:
+                    continue
+                store(spilt, 0, key0)
+                store(spilt, PANEL, key1)
+                store(spilt, 2 * PANEL, key2)
+                store(spilt, 3 * PANEL, key3)
+            while due:
+                member = lowest_bit(due)
+                due &= due - 1
+                query, reach = q0 + member, state[q0 + member].reach
+                hits = bits(_inside(panels, load(spilt, member * PANEL, PANEL), errors, reach)) if turn < size else 0
+                while hits:
+                    lane = lowest_bit(hits) & -_PART
+                    hits &= ~(0xFFFF << lane)
+                    keys, error = load(spilt, member * PANEL + lane, _PART), load(spilt, _TILE * PANEL + lane, _PART)
+                    distance, rows = panels.norm.root(keys), lane_numbers(_PART) + (first + lane)
+                    admit(shortlist, query, _inside(panels, keys, error, reach), distance - error, distance + error, rows)
+                if state[query].count >= (state[query].limit if turn < size else 0):
+                    tighten(shortlist, query)
+                    alive -= state[query].count == OVERFLOWED
+        work += count * PANEL * (turn < size)
+        if not alive:
+            break
+    return work
+
+
+class Scan:
+    room = 1024
+
+    def __init__(self, frame: Frame, panels: FloatPanels | BytePanels) -> None:
+        self._frame, self._panels = frame, panels
+        self.block = min(max(_QUERY_BYTES // (4 * panels.words.shape[1]), 32), 256)
+
+    def visiting_order(self, queries: DenseRows, threads: int) -> Array | None:
+        return None
+
+    def shortlist(self, queries: DenseRows, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]:
+        """The shortlists among `rows`, which start a panel, and the number of comparisons made."""
+        points, slack = self._frame.place_queries(queries)
+        rounded = self._panels.round_queries(points, slack)
+        shortlist = make_shortlist(wanted, self._frame.margins, slack, capacity)
+        start, size = rows.start // PANEL, -(-(rows.stop - rows.start) // PANEL)
+        # Panels are visited in golden-ratio jumps. In file order, sorted rows could each beat all before them.
+        stride = int(size * 0.618) | 1
+        while math.gcd(stride, size) != 1:
+            stride += 1
+        spilt = aligned((_TILE + 1) * PANEL, np.float32)
+        return shortlist, _scan(self._panels, rounded, shortlist, (start, size, stride), spilt)

@@ -1,0 +1,131 @@
+"""A fixed set of rows with its sieves: runs blocks of queries through a sieve and the collector, on all threads."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import spans, spread
+from nearkin.errors import InputError
+from nearkin.search.collect import Found, collect, is_ragged
+from nearkin.search.copies import find_copies
+from nearkin.search.hits import Hits, allot, merge, scatter
+from nearkin.search.metrics import Metric
+from nearkin.search.rows import DenseRows, Rows, frozen
+from nearkin.search.scan import Scan
+from nearkin.search.shortlist import OVERFLOWED, Wanted
+from nearkin.search.sieves import NoSieve, Sieve, Sieves
+
+_BLOCK_ROOM = 1 << 20  # shortlist places, or rows to measure, in one block of queries
+_WORTH_A_THREAD = 1 << 22  # values compared
+_NO_PLACES = np.empty(0, np.int64)
+
+
+@dataclass
+class Work:
+    """Running counts of the pairs of a query and a row that were compared in low precision, and in float64."""
+
+    sifted: int = 0
+    measured: int = 0
+
+
+class _Search(NamedTuple):
+    queries: Rows
+    wanted: Wanted
+    span: slice
+    answer: Hits | None  # known in advance only if every query gets k rows
+
+
+class Segment:
+    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int, work: Work) -> None:
+        self.count = rows.shape[0]
+        self.copies = find_copies(rows)
+        self.distinct = rows.take(self.copies.firsts) if self.copies else rows
+        self._metric, self._threads, self._work = metric, threads, work
+        self._sieves = Sieves(metric, self.distinct, method, threads)
+
+    def rows(self) -> Rows:
+        return self.distinct.take(self.copies.group) if self.copies else self.distinct
+
+    def search(self, queries: Rows, wanted: Wanted) -> Hits:
+        """The wanted rows. The k nearest rows all lie in the k nearest groups of copies."""
+        hits = self.search_distinct(queries, wanted)
+        return self.copies.expand(hits, wanted.k) if self.copies else hits
+
+    def search_distinct(self, queries: Rows, wanted: Wanted) -> Hits:
+        """The same with each group of copies as one row."""
+        count, threads = self.distinct.shape[0], self._threads
+        if wanted.k > count:
+            wanted = wanted._replace(k=count)
+        few = queries.shape[0] < 4 * threads and self.distinct.values.size > _WORTH_A_THREAD
+        if few and not wanted.ties and isinstance(self._sieves.first, Scan | NoSieve):  # share out the rows instead
+            parts = spans(count, -(-count // (64 * threads)) * 64)
+            return merge(spread(lambda part: self._search(queries, wanted, part), parts, threads), wanted.k)
+        return self._search(queries, wanted, slice(0, count))
+
+    def _search(self, queries: Rows, wanted: Wanted, span: slice) -> Hits:
+        count, size = queries.shape[0], span.stop - span.start
+        if wanted.k > size:
+            wanted = wanted._replace(k=size)
+        k, answer = wanted.k, None
+        if not is_ragged(wanted):
+            answer = Hits(np.arange(0, count * k + 1, k), np.empty(count * k, np.int64), np.empty(count * k))
+        search, pieces = _Search(queries, wanted, span, answer), list[tuple[Array, Found]]()
+        order = self._sieves.first.visiting_order(queries, self._threads)
+        waiting = np.arange(count) if order is None else order.astype(np.int64)
+        for sieve, capacity in self._sieves.ladder(wanted):
+            blocks = self._blocks(waiting, sieve, capacity or size)
+            done = spread(lambda picks: self._answer(search, sieve, capacity, picks), blocks, self._threads)  # noqa: B023
+            pieces += zip(blocks, done, strict=True)
+            waiting = np.concatenate([waiting[:0], *(picks[found.counts == OVERFLOWED] for picks, found in zip(blocks, done, strict=True))])
+            if not len(waiting):
+                break
+        return answer or self._assemble(pieces, count)
+
+    def _blocks(self, queries: Array, sieve: Sieve, room: int) -> list[Array]:
+        """Equal blocks, of a number that the threads can share equally."""
+        count = -(-len(queries) // max(min(sieve.block, _BLOCK_ROOM // room), 1))
+        if count > 1 or len(queries) * min(self.distinct.values.size, _WORTH_A_THREAD // 4) >= 2 * _WORTH_A_THREAD:
+            count += -count % self._threads
+        return [queries[span] for span in spans(len(queries), -(-len(queries) // count))] if count else []
+
+    def _answer(self, search: _Search, sieve: Sieve, capacity: int, picks: Array) -> Found:
+        queries, wanted, span, answer = search
+        rows, block = self.distinct, queries.take(picks)
+        shortlist, sifted = sieve.shortlist(block, wanted, capacity, span)
+        if self._metric.function:
+            rows, block = self._given(block, span)
+        counts = np.empty(len(picks), np.int64)
+        if answer:
+            found = Found(answer.distances, answer.rows, picks, counts)
+        else:
+            room = int(shortlist.state["count"].clip(0).sum()) if capacity else len(picks) * (span.stop - span.start)
+            found = Found(np.empty(room), np.empty(room, np.int64), _NO_PLACES, counts)
+        measured = collect(self._metric.formula, rows, span, block, shortlist, found)
+        self._work.sifted += sifted
+        self._work.measured += measured
+        if answer:
+            return found
+        kept = counts.clip(0).sum()
+        return found._replace(distances=found.distances[:kept].copy(), rows=found.rows[:kept].astype(np.int32))
+
+    def _given(self, queries: Rows, span: slice) -> tuple[Rows, Rows]:
+        """The distances by the user's function, in the form that the `Given` formula reads."""
+        count, function = self.distinct.shape[0], self._metric.function
+        assert function
+        table, points = np.zeros((queries.shape[0], count)), queries.dense().astype(np.float64)
+        for part in spans(span.stop, 256)[span.start // 256 :]:
+            rows = self.distinct.take(part).dense().astype(np.float64)
+            table[:, part] = [[function(point, row) for row in rows] for point in points]
+        if np.isnan(table).any():
+            raise InputError("The metric function returned NaN. Return infinity for rows that cannot be compared.")
+        return DenseRows(frozen(np.arange(count, dtype=np.float64)[:, None].copy())), DenseRows(frozen(table))
+
+    def _assemble(self, pieces: list[tuple[Array, Found]], count: int) -> Hits:
+        counts = np.zeros(count, np.int64)
+        for picks, found in pieces:  # a query that overflowed comes again later
+            counts[picks] = found.counts
+        hits = allot(counts)
+        spread(lambda piece: scatter(piece[1].rows, piece[1].distances, piece[1].counts, piece[0], hits), pieces, self._threads)
+        return hits

@@ -1,0 +1,99 @@
+"""The rows that a sieve cannot rule out, with a lower and an upper bound on the distance of each.
+
+A query's *reach* is the largest lower bound that a row of the answer can have. It starts from the radius, and shrinks
+to just beyond the k-th smallest upper bound.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.compiled.jit import Array, helper
+from nearkin.compiled.vectors import Vector, count_true, load, store_compressed
+from nearkin.search.frame import Margins
+from nearkin.search.ranking import LANES, kth, padded
+
+OVERFLOWED, EVERY_ROW = -1, -2  # in place of a count
+_SPARE = 128  # a sieve admits up to 64 rows, and overwrites as many more, before it asks for room
+
+STATE = np.dtype([("count", np.int32), ("limit", np.int32), ("reach", np.float32), ("pivot", np.float32)], align=True)
+
+
+class Wanted(NamedTuple):
+    """The rows within `radius` that are among the `k` nearest, or within the factor `ties` of the k-th if that is set."""
+
+    k: int
+    radius: float = math.inf
+    ties: float = 0.0
+
+
+class Shortlist(NamedTuple):
+    wanted: Wanted
+    margins: Margins
+    slack: Array  # each query's own rounding error
+    state: Array
+    low: Array  # (queries, capacity), as are the next two
+    high: Array
+    rows: Array
+
+
+def make_shortlist(wanted: Wanted, margins: Margins, slack: Array, capacity: int) -> Shortlist:
+    shape = len(slack), capacity + _SPARE
+    low, high, rows = np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32)
+    return Shortlist(wanted, margins, slack, np.empty(len(slack), STATE), low, high, rows)
+
+
+def every_row(wanted: Wanted, queries: int) -> Shortlist:
+    """No sieve at all."""
+    shortlist = make_shortlist(wanted, Margins(1.0, 0.0, 1.0, 0.0, 0.0, 0.0), np.zeros(queries, np.float32), -_SPARE)
+    shortlist.state["count"] = EVERY_ROW
+    return shortlist
+
+
+@helper
+def _widen(margins: Margins, span: float, slack: float) -> np.float32:
+    reach = margins.growth * (span + 2 * slack)
+    return np.float32(reach if reach < margins.far else np.inf)
+
+
+@helper
+def reach_for(shortlist: Shortlist, query: int, distance: float) -> np.float32:
+    """The reach that keeps every row within this distance by the metric."""
+    margins = shortlist.margins
+    span = math.sqrt(margins.squared * distance) if margins.squared else distance
+    return _widen(margins, span * margins.scale, shortlist.slack[query] / 2)
+
+
+@helper
+def begin(shortlist: Shortlist, query: int) -> None:
+    state = shortlist.state[query]
+    state.count, state.limit = 0, min(shortlist.wanted.k, shortlist.rows.shape[1] - _SPARE)
+    state.reach, state.pivot = reach_for(shortlist, query, shortlist.wanted.radius), np.inf
+
+
+@helper
+def admit(shortlist: Shortlist, query: int, mask: Vector, low: Vector, high: Vector, rows: Vector) -> None:
+    state = shortlist.state[query]
+    at = query * shortlist.rows.shape[1] + state.count
+    store_compressed(shortlist.low, at, low, mask)
+    store_compressed(shortlist.high, at, high, mask)
+    store_compressed(shortlist.rows, at, rows, mask)
+    state.count += count_true(mask)
+
+
+@helper
+def tighten(shortlist: Shortlist, query: int) -> None:
+    """Shrink the reach and drop the rows beyond it. Due when the count gets to the limit."""
+    state, k, stride = shortlist.state[query], shortlist.wanted.k, shortlist.rows.shape[1]
+    start, end = query * stride, query * stride + state.count
+    if state.count >= k:
+        state.pivot = kth(shortlist.high, start, end, k)
+        state.reach = min(state.reach, _widen(shortlist.margins, state.pivot, shortlist.slack[query]))
+        state.count = 0
+        for at in range(start, end, LANES):
+            low, high, rows = padded(shortlist.low, at, end), load(shortlist.high, at, LANES), load(shortlist.rows, at, LANES)
+            admit(shortlist, query, low <= state.reach, low, high, rows)
+    state.limit = min(max(state.count + state.count // 2 + 4, k), stride - _SPARE)
+    if state.count + state.count // 8 >= stride - _SPARE:
+        state.count, state.reach = OVERFLOWED, np.nan

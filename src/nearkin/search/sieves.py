@@ -1,0 +1,112 @@
+"""Which sieve to use, and what to fall back on when a query's shortlist overflows."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from nearkin.compiled.jit import Array
+from nearkin.compiled.target import BYTE_DOT
+from nearkin.search.frame import Frame, sample
+from nearkin.search.metrics import Metric
+from nearkin.search.norms import L2
+from nearkin.search.panels import MOST_BYTE_COLUMNS, BytePanels, FloatPanels
+from nearkin.search.partition import LEAF
+from nearkin.search.postings import Postings
+from nearkin.search.rows import DenseRows, Rows, SparseRows
+from nearkin.search.scan import Scan
+from nearkin.search.shortlist import OVERFLOWED, Shortlist, Wanted, every_row
+from nearkin.search.tree import Tree
+
+_PROBES, _PROBE_K = 16, 11
+_NARROW = 8  # with no more columns the tree is tried first, and with half as many it is simply taken
+
+
+class Sieve(Protocol):
+    block: int  # the queries that it likes to take at once
+    room: int  # the places that it needs on a shortlist, beyond twice k
+
+    def visiting_order(self, queries: Any, threads: int) -> Array | None: ...
+
+    def shortlist(self, queries: Any, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]: ...
+
+
+class NoSieve:
+    block, room = 1024, 0
+
+    def visiting_order(self, queries: Rows, threads: int) -> Array | None:
+        return None
+
+    def shortlist(self, queries: Rows, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]:
+        return every_row(wanted, queries.shape[0]), 0
+
+
+class Sieves:
+    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int) -> None:
+        self._rows, self._count, self._threads = rows, rows.shape[0], threads
+        self._frame: Frame | None = None
+        self._precise: Scan | None = None
+        self._bytes = False
+        self.first: Sieve
+        if metric.geometry is None or (method == "auto" and self._count <= LEAF // 2):
+            self.first = NoSieve()
+        elif isinstance(rows, SparseRows):
+            self.first = Postings(metric, metric.geometry, rows) if Postings.serves(metric) else NoSieve()
+        else:
+            self._frame = frame = Frame(metric.geometry, rows)
+            self._bytes = isinstance(metric.geometry.norm, L2) and frame.width <= MOST_BYTE_COLUMNS
+            self.first = self._choose(frame, rows, method)
+
+    def ladder(self, wanted: Wanted) -> Iterator[tuple[Sieve, int]]:
+        """Sieves and shortlist capacities to try in turn. The last never overflows."""
+        sieve = self.first
+        capacity = sieve.room + (2 * wanted.k if wanted.k < self._count else 0)
+        while not isinstance(sieve, NoSieve):
+            yield sieve, capacity
+            if 8 * capacity > self._count:
+                break
+            if self._bytes and isinstance(sieve, Scan) and 256 * capacity > self._count:  # bytes are too coarse here
+                assert self._frame
+                assert isinstance(self._rows, DenseRows)
+                sieve = self._precise or Scan(self._frame, FloatPanels.build(self._frame, self._rows, self._threads))
+                self._precise = sieve
+            capacity *= 8
+        yield NoSieve(), 0
+
+    def _choose(self, frame: Frame, rows: DenseRows, method: str) -> Sieve:
+        """By the work counted for a few stored rows as queries."""
+
+        def build_scan() -> Scan:
+            return Scan(frame, (BytePanels if self._bytes else FloatPanels).build(frame, rows, self._threads))
+
+        if method == "scan":
+            return build_scan()
+        if method == "tree" or frame.width <= _NARROW // 2 or self._count <= 4 * LEAF:
+            return Tree(frame, rows, self._threads)
+        probes, wanted, everything = rows.take(sample(self._count, _PROBES)), Wanted(_PROBE_K), slice(0, self._count)
+        affordable = self._break_even(frame.width)
+        scan = None
+        if frame.width > _NARROW:
+            scan = build_scan()
+            state = scan.shortlist(probes, wanted, scan.room, everything)[0].state
+            if (state["count"] == OVERFLOWED).mean() > 0.25:
+                affordable = 0.5
+            elif _unprunable(frame, rows, probes, state["pivot"]) > affordable / 4:
+                return scan
+        tree = Tree(frame, rows, self._threads)
+        visited = tree.shortlist(probes, wanted, scan.room if scan else tree.room, everything)[1] / _PROBES
+        return tree if visited < affordable * self._count else scan or build_scan()
+
+    def _break_even(self, width: int) -> float:
+        """The share of the rows that a tree can visit in the time of a scan. Costs are in units of a leaf's column."""
+        per_column = (0.075 if BYTE_DOT.query_levels == 127 and BYTE_DOT.instruction else 0.2) if self._bytes else 0.45
+        # A scan also meets more rows that only seem near than a tree does, which starts among the nearest.
+        return (1.5 + per_column * width) / (5 + width) + 2500 / self._count
+
+
+def _unprunable(frame: Frame, rows: DenseRows, probes: DenseRows, radii: Array) -> float:
+    """A low estimate of the share of rows that a tree must visit: those that seem near in the columns it can split."""
+    points, queries = frame.place(rows.take(sample(rows.shape[0], 128))), frame.place(probes)
+    columns = np.argsort(points.var(axis=0))[-(rows.shape[0] // LEAF).bit_length() :]
+    distances = np.linalg.norm(points[:, columns] - queries[:, None, columns], frame.geometry.norm.p, axis=2)
+    return float(((distances > 0) & (distances <= radii[:, None])).mean())

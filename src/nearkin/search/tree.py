@@ -1,0 +1,151 @@
+"""The sieve that skips rows by their bounding boxes.
+
+A leaf is one panel of 64 rows. An inner node holds the boxes of its 16 children in the same layout, so one vector
+measures them all. Nodes are numbered level by level from the root, and a node's children are consecutive.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.compiled.jit import Array, kernel
+from nearkin.compiled.threads import spread
+from nearkin.compiled.vectors import (
+    bits,
+    greatest,
+    item,
+    lane_numbers,
+    least,
+    load,
+    maximum,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+from nearkin.search.frame import Frame
+from nearkin.search.norms import Norm
+from nearkin.search.panels import make_panels, pack
+from nearkin.search.partition import FAN, LEAF, partition
+from nearkin.search.rows import DenseRows
+from nearkin.search.shortlist import OVERFLOWED, Shortlist, Wanted, admit, begin, make_shortlist, tighten
+
+_DEPTH = 8  # 64 * 16**7 rows are more than int32 can number
+_VISITED = 0x7FFFFFFF
+_WORTH_ORDERING = 1024
+
+
+class _Nodes(NamedTuple):
+    norm: Norm
+    boxes: Array  # (inner nodes, lows then highs, FAN)
+    first_child: Array
+    leaves: Array  # (leaves, columns, LEAF)
+    order: Array  # the row in each place of the leaves
+
+
+@kernel
+def _bound(leaves: Array, boxes: Array) -> None:
+    width = leaves.shape[1]
+    for leaf in range(len(leaves)):
+        for column in range(width):
+            values = load(leaves, (leaf * width + column) * LEAF, LEAF)
+            values = where(values == values, values, leaves[leaf, column, 0])
+            boxes[leaf, column], boxes[leaf, width + column] = least(values), greatest(values)
+
+
+@kernel
+def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, trail: Array) -> int:
+    """Depth first, nearest child first. For each depth, `trail` holds the children's ranks, and then the node.
+
+    A rank is the bits of a box's key, which sort as the keys do, with the child's lane in place of the last four.
+    """
+    width, inner, norm, work = points.shape[1], len(nodes.boxes), nodes.norm, 0
+    zero = splat(np.float32(0), FAN)
+    for query in range(len(points)):
+        begin(shortlist, query)
+        state, node, depth = shortlist.state[query], 0, -1
+        while True:
+            if node < inner:
+                gaps = zero
+                for column in range(width):
+                    at, value = (node * 2 * width + column) * FAN, item(points, query * width + column)
+                    low, high = load(nodes.boxes, at, FAN), load(nodes.boxes, at + width * FAN, FAN)
+                    gaps = norm.step(gaps, maximum(zero, maximum(low - value, splat(value, FAN) - high)))
+                depth += 1
+                store(trail, depth * FAN, (reinterpret(gaps, np.int32) & (_VISITED & -FAN)) | lane_numbers(FAN))
+                trail[_DEPTH * FAN + depth] = item(nodes.first_child, node)
+            else:
+                keys = splat(np.float32(0), LEAF)
+                for column in range(width):
+                    values = load(nodes.leaves, ((node - inner) * width + column) * LEAF, LEAF)
+                    keys = norm.step(keys, values - item(points, query * width + column))
+                inside = keys <= norm.key(state.reach)
+                if bits(inside):
+                    distance = norm.root(keys)
+                    admit(shortlist, query, inside, distance, distance, load(nodes.order, (node - inner) * LEAF, LEAF))
+            work += LEAF
+            cut = least(reinterpret(splat(norm.key(state.reach), 1), np.int32)) | FAN - 1
+            while depth >= 0:
+                ranks = load(trail, depth * FAN, FAN)
+                nearest = least(ranks)
+                if nearest <= cut:
+                    store(trail, depth * FAN, where(ranks != nearest, ranks, _VISITED))
+                    node = item(trail, _DEPTH * FAN + depth) + (nearest & FAN - 1)
+                    break
+                depth -= 1
+            if depth < 0 or state.count >= state.limit:
+                tighten(shortlist, query)
+                if depth < 0 or state.count == OVERFLOWED:
+                    break
+    return work
+
+
+def _inner_nodes(boxes: Array) -> tuple[Array, Array]:
+    """The levels above leaves with these boxes."""
+    width, levels = boxes.shape[1] // 2, list[Array]()
+    while not levels or len(boxes) > 1:
+        level = make_panels(len(boxes), 2 * width, FAN, np.float32)
+        pack(boxes, level, slice(0, len(boxes)))
+        boxes = np.hstack([np.fmin.reduce(level[:, :width], axis=2), np.fmax.reduce(level[:, width:], axis=2)])
+        levels.insert(0, level)
+    ends = np.cumsum([len(level) for level in levels])
+    first_child = np.concatenate([end + FAN * np.arange(len(level)) for end, level in zip(ends, levels, strict=True)])
+    return np.concatenate(levels, out=make_panels(ends[-1] * FAN, 2 * width, FAN, np.float32)), first_child
+
+
+class Tree:
+    block, room = 1024, 256
+
+    def __init__(self, frame: Frame, rows: DenseRows, threads: int) -> None:
+        self._frame, self._rows = frame, rows
+        count, width = rows.shape[0], frame.width
+        leaves = make_panels(count, width, LEAF, np.float32)
+        points = leaves.reshape(-1, width)[:count]  # borrows the memory of the leaves, which are placed anew
+        frame.place_all(rows, points, threads)
+        order = partition(points, threads)
+        boxes = np.empty((len(leaves), 2 * width), np.float32)
+
+        def fill(span: slice) -> None:
+            pack(frame.place(rows.take(order[span])), leaves, span)
+            ours = slice(span.start // LEAF, -(-span.stop // LEAF))
+            _bound(leaves[ours], boxes[ours])
+
+        spread(fill, frame.chunks(count), threads)
+        self._nodes = _Nodes(frame.geometry.norm, *_inner_nodes(boxes), leaves, order)
+
+    def visiting_order(self, queries: DenseRows, threads: int) -> Array | None:
+        """Nearby queries in turn, so that they find their leaves in the cache."""
+        count = len(queries.values)
+        if count < _WORTH_ORDERING:
+            return None
+        if queries is self._rows:
+            return self._nodes.order[:count]
+        points = np.empty((count, self._frame.width), np.float32)
+        self._frame.place_all(queries, points, threads)
+        return partition(points, threads)[:count]
+
+    def shortlist(self, queries: DenseRows, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]:
+        """The shortlists among all rows, and the number of comparisons made. An inner node counts as a leaf."""
+        points, slack = self._frame.place_queries(queries)
+        shortlist = make_shortlist(wanted, self._frame.margins, slack, capacity)
+        return shortlist, _walk(self._nodes, points, shortlist, np.empty(_DEPTH * (FAN + 1), np.int32))

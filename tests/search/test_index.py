@@ -1,0 +1,94 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from awkward import assert_same
+
+from nearkin import Index, InputError
+
+X = np.arange(12.0).reshape(4, 3)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: Index([[1, np.nan]]), "X contains NaN in row 0, column 1"),
+        (lambda: Index(np.ma.masked_equal(X, 4)), "NaN in row 1, column 1"),
+        (lambda: Index(np.float32([[1], [np.inf]])), "infinity in row 1"),
+        (lambda: Index([[np.inf]], "nan_euclidean"), "infinity"),
+        (lambda: Index([[1e305]]), "beyond 1e.300"),
+        (lambda: Index(np.empty((0, 3))), "empty"),
+        (lambda: Index(np.empty((3, 0))), "empty"),
+        (lambda: Index([1, 2, 3]), "two dimensions"),
+        (lambda: Index([[1], [2, 3]]), "rectangular"),
+        (lambda: Index([["a"]]), "real numbers"),
+        (lambda: Index([[1j]]), "real numbers"),
+        (lambda: Index(X, method="ball"), "method must be"),
+        (lambda: Index(X, threads=0), "threads must be"),
+        (lambda: Index(X).query([[1, 2]], 1), "Q has 2 columns, but the index has 3"),
+        (lambda: Index(X).query([[1, 2, np.nan]], 1), "Q contains NaN"),
+        (lambda: Index(X).query(X, 5), "only 4 rows"),
+        (lambda: Index(X).query(None, 4), "each has 3 others"),
+        (lambda: Index(X).query(X, 0), "k must be"),
+        (lambda: Index(X).query(X, 2.0), "k must be"),
+        (lambda: Index(X).within(X, -1), "radius must be"),
+        (lambda: Index(X).within(X, np.nan), "radius must be"),
+        (lambda: Index(X).add([[1]]), "more has 1 columns"),
+        (lambda: Index(X, lambda a, b: np.nan).query(X, 1), "returned NaN"),
+    ],
+)
+def test_bad_input_gets_a_clear_error(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_no_queries_get_no_answers():
+    assert Index(X).query(X[:0], 2)[0].shape == (0, 2)
+    assert Index(X).within(X[:0], 2).offsets.tolist() == [0]
+
+
+def test_an_infinite_radius_finds_every_row(random):
+    rows = random.normal(size=(3000, 2))
+    assert_same([Index(rows).within(rows[:2], np.inf).rows], [Index(rows).query(rows[:2], 3000)[1].ravel()])
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.int64, np.float16, np.float32, ">f8", object])
+def test_any_type_and_layout_gives_the_same_answer(dtype, random):
+    rows = random.integers(0, 2, (300, 20))
+    expected = Index(rows.astype(float)).query(rows[:9].astype(float), 4)
+    typed = rows.astype(dtype)
+    typed.setflags(write=False)
+    for layout in typed, np.asfortranarray(typed), np.repeat(typed, 2, axis=1)[:, ::2]:
+        distances, found = Index(layout).query(layout[:9], 4)
+        assert (distances.dtype, found.dtype) == (np.float64, np.int64)
+        assert_same((distances, found), expected)
+
+
+def test_large_integers_are_not_rounded_to_float32():
+    assert Index(np.array([[2**24], [2**24 + 1]])).query(np.array([[2**24 + 1]]), 1)[1] == 1
+
+
+def test_the_index_keeps_its_own_copy():
+    rows = X.copy()
+    view = rows.view()
+    view.setflags(write=False)
+    index = Index(view)
+    rows[:] = 0
+    assert_same(index.query(X, 2), Index(X).query(X, 2))
+
+
+def test_a_pickled_index_gives_the_same_answers(random):
+    rows = random.normal(size=(500, 20))
+    assert_same(pickle.loads(pickle.dumps(Index(rows, "cosine"))).query(None, 3), Index(rows, "cosine").query(None, 3))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "canberra"])
+def test_no_distance_matrix_is_built(metric, random):
+    index = Index(random.normal(size=(4000, 20)), metric, threads=2)
+    index.query(index.stored(slice(9)), 5)
+    tracemalloc.start()
+    index.query(None, 5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 4000  # a byte for each pair
