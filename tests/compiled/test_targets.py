@@ -40,7 +40,7 @@ def finalize(library):
     library._finalized = True
 codegen.CPUCodeLibrary._finalize_final_module = finalize
 from numba.core import cpu, dispatcher
-cpu.CPUContext.get_executable = lambda *_: len
+cpu.CPUContext.get_executable = lambda *_: [].copy
 from nearkin.search import distances, panels, scan, shortlist, tree, norms
 import numba
 f, i = np.zeros(1, np.float32), np.zeros(1, np.int32)

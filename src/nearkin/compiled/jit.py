@@ -11,12 +11,14 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy.typing as npt
+from numba.core.dispatcher import Dispatcher
 from numba.core.typing.templates import infer_getattr, make_overload_method_template
 from numba.extending import overload, register_jitable
 
 from nearkin.compiled.cache import KernelCache
 
 Array: TypeAlias = npt.NDArray[Any]
+Step: TypeAlias = Callable[[], Any]  # reads and writes arrays that were chosen in advance
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -29,6 +31,13 @@ def kernel(function: Function) -> Function:
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__name__}")
     return cast("Function", dispatcher)
+
+
+def pinned(step: Step) -> Step:
+    """A step for repeated use. If it is a kernel's call, the arguments' types are looked up once, not every time."""
+    if not (isinstance(step, functools.partial) and isinstance(step.func, Dispatcher)):
+        return step
+    return functools.partial(step.func.compile(tuple(map(numba.typeof, step.args))), *step.args)
 
 
 def helper(function: Function) -> Function:

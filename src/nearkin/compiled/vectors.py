@@ -89,10 +89,13 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: 
     return builder.gep(view.data, [at])
 
 
-def _first_lanes(builder: Any, count: Any, lanes: int) -> tuple[Any, Any]:
-    count = builder.select(builder.icmp_signed("<", count, _I64(lanes)), count, _I64(lanes))
+def _at_most(builder: Any, count: Any, lanes: int) -> Any:
+    return builder.select(builder.icmp_signed("<", count, _I64(lanes)), count, _I64(lanes))
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     numbers = ir.Constant(ir.VectorType(_I32, lanes), list(range(lanes)))
-    return count, builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(count, _I32), lanes))
+    return builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(count, _I32), lanes))
 
 
 @_primitive
@@ -123,9 +126,15 @@ def load_some(_: Any, array: Any, at: Any, count: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        some, mask = _first_lanes(builder, args[2], vector.count)
-        address = builder.bitcast(_address(context, builder, array, *args[:2], some), vector.as_pointer())
-        return _call(builder, f"llvm.masked.load.{_suffix(vector)}.p0", vector, address, _I32(1), mask, vector(None))
+        address = builder.bitcast(_address(context, builder, array, *args[:2], _at_most(builder, args[2], vector.count)), vector.as_pointer())
+        result = cgutils.alloca_once(builder, vector)
+        with builder.if_else(builder.icmp_signed(">=", args[2], _I64(vector.count))) as (whole, part):
+            with whole:
+                builder.store(builder.load(address, align=1), result)
+            with part:
+                name, mask = f"llvm.masked.load.{_suffix(vector)}.p0", _first_lanes(builder, args[2], vector.count)
+                builder.store(_call(builder, name, vector, address, _I32(1), mask, vector(None)), result)
+        return builder.load(result)
 
     return _Vector(array.dtype, lanes.literal_value)(array, types.intp, types.intp, lanes), emit
 
@@ -147,9 +156,13 @@ def store_some(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         value = args[3]
-        some, mask = _first_lanes(builder, args[2], vector.lanes)
-        address = builder.bitcast(_address(context, builder, array, *args[:2], some), value.type.as_pointer())
-        _call(builder, f"llvm.masked.store.{_suffix(value.type)}.p0", ir.VoidType(), value, address, _I32(1), mask)
+        address = builder.bitcast(_address(context, builder, array, *args[:2], _at_most(builder, args[2], vector.lanes)), value.type.as_pointer())
+        with builder.if_else(builder.icmp_signed(">=", args[2], _I64(vector.lanes))) as (whole, part):
+            with whole:
+                builder.store(value, address, align=1)
+            with part:
+                name, mask = f"llvm.masked.store.{_suffix(value.type)}.p0", _first_lanes(builder, args[2], vector.lanes)
+                _call(builder, name, ir.VoidType(), value, address, _I32(1), mask)
 
     return (types.void(array, types.intp, types.intp, vector), emit) if array.dtype == vector.dtype else None
 

@@ -1,16 +1,16 @@
 """Measures shortlisted rows in float64, and keeps the wanted ones in (distance, row) order."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, helper, kernel
-from nearkin.compiled.vectors import count_true, item, load, store_compressed
+from nearkin.compiled.jit import Array, Step, helper, kernel
+from nearkin.compiled.vectors import count_true, item, load, prefetch, store_compressed
 from nearkin.search.ranking import LANES, padded, sort
 from nearkin.search.rows import Rows
 from nearkin.search.shortlist import EVERY_ROW, OVERFLOWED, Shortlist, Wanted, reach_for
 
-_AHEAD = 4  # rows fetched from memory before their turn
 _BATCH = 256
 
 
@@ -44,16 +44,31 @@ def _choose(shortlist: Shortlist, query: int, batch: Array, likely: bool, reach:
     return size
 
 
+@helper
+def _prepare(rows: Rows, shortlist: Shortlist, query: int, found: Found, ahead: int) -> None:
+    """Start fetching what a query will read and write, which lies scattered in memory."""
+    for at in range(min(shortlist.state[query].count, ahead)):
+        rows.fetch(item(shortlist.rows, query * shortlist.rows.shape[1] + at))
+    if len(found.places):
+        k = shortlist.wanted.k
+        for at in range(0, min(k, 16) + 7, 8):
+            prefetch(found.distances, item(found.places, query) * k + at)
+            prefetch(found.rows, item(found.places, query) * k + at)
+
+
 @kernel
 def _collect(
     formula: Any, rows: Rows, span: tuple[int, int], queries: Rows, shortlist: Shortlist, bench: _Bench, found: Found
 ) -> int:
     """Rows are measured in batches, each of which can lower the bound for the next."""
     wanted, (first, last) = shortlist.wanted, span
+    ahead = rows.lookahead()
     k, ties, written, work = wanted.k, max(wanted.ties, 1.0), 0, 0
     for query in range(len(shortlist.state)):
         count = shortlist.state[query].count
         batches = (last - first - 1) // _BATCH + 1 if count == EVERY_ROW else 0 if count == OVERFLOWED else 1 + (count > k)
+        if query + 1 < len(shortlist.state):
+            _prepare(rows, shortlist, query + 1, found, ahead)
         bound, start, held, settled = wanted.radius, 0, 0, 0
         for turn in range(batches):
             if count == EVERY_ROW:
@@ -63,15 +78,17 @@ def _collect(
             else:
                 size = _choose(shortlist, query, bench.batch, turn == 0, reach_for(shortlist, query, bound))
             farthest = 0.0
-            for at in range(-_AHEAD, size):
-                if at + _AHEAD < size:
-                    rows.fetch(item(bench.batch, at + _AHEAD))
+            for at in range(-ahead if turn else 0, size):
+                if at + ahead < size and count != EVERY_ROW:
+                    rows.fetch(item(bench.batch, at + ahead))
                 if at >= 0:
                     row = item(bench.batch, at)
                     a, b = rows.pair(row, queries, query, bench.scratch)
                     distance = formula.distance(a, b)
-                    bench.distances[np.uint64(start + held)], bench.rows[np.uint64(start + held)] = distance, row
-                    held, farthest = held + (distance <= bound), max(farthest, distance)
+                    farthest = max(farthest, distance)
+                    if distance <= bound:
+                        bench.distances[np.uint64(start + held)], bench.rows[np.uint64(start + held)] = distance, row
+                        held += 1
             work += size
             if size >= k:
                 bound = min(bound, farthest * ties)
@@ -98,10 +115,10 @@ def is_ragged(wanted: Wanted) -> bool:
     return bool(wanted.ties) or wanted.radius < np.inf
 
 
-def collect(formula: Any, rows: Rows, span: slice, queries: Rows, shortlist: Shortlist, found: Found) -> int:
-    """Answer the queries from their shortlists among the rows of `span`. Returns the number of distances measured."""
+def plan_collection(formula: Any, rows: Rows, span: slice, queries: Rows, shortlist: Shortlist, found: Found) -> Step:
+    """The step that answers the queries from their shortlists among the rows of `span`, and counts its distances."""
     wanted, batch = shortlist.wanted, shortlist.rows.shape[1]
     most = batch or (span.stop - span.start if is_ragged(wanted) else 3 * wanted.k + _BATCH)
     room = 2 * (most + 2 * LANES)
     bench = _Bench(np.empty(room), np.empty(room, np.int32), np.empty(batch or _BATCH, np.int32), np.empty(rows.room))
-    return _collect(formula, rows, (span.start, span.stop), queries, shortlist, bench, found)
+    return partial(_collect, formula, rows, (span.start, span.stop), queries, shortlist, bench, found)

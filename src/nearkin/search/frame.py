@@ -4,11 +4,12 @@ docs/search.md derives every constant here.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, helper, kernel
+from nearkin.compiled.jit import Array, Step, helper, kernel
 from nearkin.compiled.threads import spans, spread
 from nearkin.compiled.vectors import convert, load, magnitude, maximum, minimum, splat, store_some, sum_lanes
 from nearkin.search.distances import LANES, columns
@@ -100,12 +101,14 @@ class Frame:
         """The same for any number of rows."""
         spread(lambda span: self.place(rows.take(span), points[span]), self.chunks(rows.shape[0]), threads)
 
-    def place_queries(self, rows: DenseRows) -> tuple[Array, Array]:
-        """The points, and each one's slack."""
-        count = len(rows.values)
+    def plan(self, queries: DenseRows) -> tuple[Array, Array, Step]:
+        """Room for the queries' points and for each one's slack, and the step that fills both."""
+        count = len(queries.values)
         points, slack = np.empty((count, self.width), np.float32), np.empty(count, np.float32)
-        _place(self._embed(rows), self._centre, self.margins, points, slack)
-        return points, slack
+        rest = self._centre, self.margins, points, slack
+        if self.geometry.embed:
+            return points, slack, lambda: _place(self._embed(queries), *rest)
+        return points, slack, partial(_place, queries.values, *rest)
 
     def chunks(self, count: int) -> list[slice]:
         """Spans of whole panels that fit the cache."""

@@ -15,7 +15,8 @@ from nearkin.errors import InputError
 from nearkin.search.hits import Hits, merge, without_own
 from nearkin.search.metrics import allows_gaps, make_metric
 from nearkin.search.rows import DenseRows, Rows, SparseRows, frozen, read_rows, sparse, stack
-from nearkin.search.segment import Segment, Work
+from nearkin.search.segment import Segment
+from nearkin.search.sieves import Work
 from nearkin.search.shortlist import Wanted
 
 TIE = 1e-9  # in votes, distances within this relative gap are tied
@@ -148,6 +149,8 @@ class Index:
         queries, k = self._queries(segments, Q), wanted.k
         if Q is None:
             wanted = wanted._replace(k=k + 1)
+        elif len(segments) == 1:
+            return segments[0].search(queries, wanted)
         parts, first = [], 0
         for segment in segments:
             parts.append(segment.search(queries, wanted))
@@ -165,7 +168,6 @@ def _count(name: str, value: Any) -> int:
 
 
 def _check_k(k: int, segments: tuple[Segment, ...], own: bool) -> None:
-    count = sum(segment.count for segment in segments)
-    if k > count - own:
+    if k > segments[0].count - own and k > (count := sum(segment.count for segment in segments)) - own:
         others = f", so each has {count - 1} others" if own else ""
         raise InputError(f"k is {k}, but the index holds only {count} rows{others}. Ask for fewer neighbours.")

@@ -7,11 +7,12 @@ A word is one float32 column, or four byte columns. The last panel is padded wit
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, kernel, method
+from nearkin.compiled.jit import Array, Step, kernel, method
 from nearkin.compiled.target import BYTE_DOT, PANEL
 from nearkin.compiled.threads import spread
 from nearkin.compiled.vectors import (
@@ -74,8 +75,9 @@ class FloatPanels(NamedTuple):
         spread(lambda span: pack(frame.place(rows.take(span)), panels, span), frame.chunks(rows.shape[0]), threads)
         return FloatPanels(frame.geometry.norm, panels)
 
-    def round_queries(self, points: Array, slack: Array) -> "FloatPanels":
-        return self._replace(words=points)
+    def plan(self, points: Array, slack: Array) -> tuple["FloatPanels", list[Step]]:
+        """The queries in this precision, once the steps have run."""
+        return self._replace(words=points), []
 
     @method
     def start(self, query: int) -> Vector:
@@ -114,17 +116,18 @@ class BytePanels(NamedTuple):
         step[-PANEL:] = squares[-PANEL:] = error[-PANEL:] = np.nan
 
         def fill(span: slice) -> None:
-            part = _to_bytes(frame.place(rows.take(span)), 127, _ROW_OFFSET)
+            part, convert_part = _to_bytes(frame.place(rows.take(span)), 127, _ROW_OFFSET)
+            convert_part()
             pack(part.words, panels, span)
             step[span], squares[span], error[span] = part.step, part.squares, part.error
 
         spread(fill, frame.chunks(rows.shape[0]), threads)
         return BytePanels(L2(), panels, step, squares, error, np.empty(0, np.int32))
 
-    def round_queries(self, points: Array, slack: Array) -> "BytePanels":
-        queries = _to_bytes(points, BYTE_DOT.query_levels, 0)
-        slack += queries.error
-        return queries
+    def plan(self, points: Array, slack: Array) -> tuple["BytePanels", list[Step]]:
+        """The queries in this precision, once the steps have run. Their errors join their slack."""
+        queries, step = _to_bytes(points, BYTE_DOT.query_levels, 0)
+        return queries, [step, partial(np.add, slack, queries.error, slack)]
 
     @method
     def start(self, query: int) -> Vector:
@@ -167,10 +170,9 @@ def _round(points: Array, levels: int, offset: int, codes: Array, rounded: ByteP
         rounded.error[row] = (residual + length * 2.0**-11) * step
 
 
-def _to_bytes(points: Array, levels: int, offset: int) -> BytePanels:
+def _to_bytes(points: Array, levels: int, offset: int) -> tuple[BytePanels, Step]:
     count, width = points.shape
     codes = np.empty((count, -(-width // 4) * 4), np.uint8)
     step, squares, error = np.empty((3, count), np.float32)
     rounded = BytePanels(L2(), codes.view(np.int32), step, squares, error, np.empty(count, np.int32))
-    _round(points, levels, offset, codes, rounded)
-    return rounded
+    return rounded, partial(_round, points, levels, offset, codes, rounded)

@@ -1,4 +1,4 @@
-"""Orders points so that each run of 64, and each run of 16 such runs, and so on up, is one cell of a k-d split."""
+"""Orders points so that each leaf-sized run, and each run of 16 such runs, and so on up, is one cell of a k-d split."""
 
 import numpy as np
 
@@ -27,9 +27,9 @@ _TASK = 1 << 15  # points that one thread orders alone
 
 
 @helper
-def _middle(start: int, end: int) -> int:
+def _middle(start: int, end: int, leaf: int) -> int:
     """The boundary between whole subtrees that is nearest the middle."""
-    subtree = LEAF
+    subtree = leaf
     while subtree * FAN < end - start:
         subtree *= FAN
     return start + ((end - start - 1) // subtree + 2) // 2 * subtree
@@ -54,15 +54,15 @@ def _widest(points: Array, order: Array, start: int, end: int) -> int:
 
 
 @kernel
-def _split(points: Array, order: Array, keys: Array, spare: Array, stack: Array, finish: bool) -> None:
+def _split(points: Array, order: Array, keys: Array, spare: Array, stack: Array, leaf: int, finish: bool) -> None:
     """Split the cell `stack[:2]` in two, and if `finish`, its parts down to leaves. `spare` is `keys` as integers."""
     width, top = points.shape[1], 2
     while top:
         top -= 2
         start, end = stack[top], stack[top + 1]
-        if end - start <= LEAF:
+        if end - start <= leaf:
             continue
-        middle, column = _middle(start, end), _widest(points, order, start, end)
+        middle, column = _middle(start, end, leaf), _widest(points, order, start, end)
         for at in range(np.uint64(start), np.uint64(end)):
             keys[at] = item(points, item(order, at) * width + column)
         median = kth_by_bisection(keys, start, end, middle - start)
@@ -88,7 +88,7 @@ def _split(points: Array, order: Array, keys: Array, spare: Array, stack: Array,
         top += 4 * finish
 
 
-def partition(points: Array, threads: int) -> Array:
+def partition(points: Array, threads: int, leaf: int) -> Array:
     """The int32 order of the points, padded to whole leaves."""
     count = len(points)
     order, keys = np.arange(-(-count // LEAF) * LEAF, dtype=np.int32), np.empty(count + LEAF, np.float32)
@@ -97,7 +97,7 @@ def partition(points: Array, threads: int) -> Array:
         stack = np.empty(256, np.int64)
         stack[:2] = start, end = cell
         finish = end - start <= max(_TASK, min(count // (4 * threads), 32 * _TASK))
-        _split(points, order, keys, keys.view(np.int32), stack, finish)
+        _split(points, order, keys, keys.view(np.int32), stack, leaf, finish)
         return [] if finish else [(start, int(stack[0])), (int(stack[0]), end)]
 
     cells = [(0, count)]

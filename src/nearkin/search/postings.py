@@ -5,6 +5,7 @@ saves), which is q * x under L2 and the overlap of q and x under L1.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from nearkin.search.metrics import Geometry, Metric
 from nearkin.search.norms import L1, L2, LInfinity
 from nearkin.search.ranking import LANES
 from nearkin.search.rows import Rows, SparseRows
-from nearkin.search.shortlist import OVERFLOWED, Shortlist, Wanted, admit, begin, make_shortlist, tighten
+from nearkin.search.shortlist import OVERFLOWED, Plan, Shortlist, Wanted, admit, begin, make_shortlist, tighten
 
 
 class _Lists(NamedTuple):
@@ -120,8 +121,8 @@ class Postings:
     def visiting_order(self, queries: Rows, threads: int) -> Array | None:
         return None
 
-    def shortlist(self, queries: SparseRows, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]:
-        """The shortlists among all rows, and the number of shared values met."""
+    def plan(self, queries: SparseRows, wanted: Wanted, capacity: int, rows: slice) -> Plan:
+        """Always among all rows. The work is the shared values met."""
         shortlist = make_shortlist(wanted, self._margins, np.empty(queries.shape[0], np.float32), capacity)
         squares, saved = isinstance(self._norm, L2), np.zeros(len(self._columns.keys))
-        return shortlist, _sift(self._norm, squares, self._columns, self._round(queries), shortlist, saved)
+        return Plan(shortlist, [partial(_sift, self._norm, squares, self._columns, self._round(queries), shortlist, saved)])

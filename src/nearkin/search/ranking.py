@@ -18,8 +18,8 @@ from nearkin.compiled.vectors import (
     where,
 )
 
-LANES = 16  # arrays need twice this much room beyond their last value
-_WIDE, _FEW = 2 * LANES, 64
+LANES = 16  # arrays need this much room beyond their last value
+_FEW = 96
 
 
 @helper
@@ -57,17 +57,17 @@ def kth_by_bisection(values: Array, start: int, end: int, k: int) -> np.float32:
 
 
 @helper
-def kth(values: Array, start: int, end: int, k: int) -> np.float32:
-    """The same, by the quicker way for the size."""
-    if end - start > _FEW:
+def kth_or_more(values: Array, start: int, end: int, k: int) -> np.float32:
+    """The same or, where that is much quicker, a value a rank or two above it."""
+    if end - start > _FEW or k > LANES - 4:
         return kth_by_bisection(values, start, end, k)
-    best = splat(np.float32(-np.inf), _WIDE)
-    for at in range(start, end, _WIDE):
-        some, smaller = load(values, at, _WIDE), splat(np.int32(0), _WIDE)
-        for other in range(start, end):
-            smaller += convert(some > item(values, other), np.int32)
-        best = where((smaller < k) & (lane_numbers(_WIDE) < end - at), maximum(some, best), best)
-    return np.float32(greatest(best))
+    # Only the smallest value of each lane is tried. At least k of them exist, so the largest qualifies.
+    tried, ranks = splat(np.float32(np.inf), LANES), splat(np.int32(0), LANES)
+    for at in range(start, end, LANES):
+        tried = minimum(padded(values, at, end), tried)
+    for at in range(start, end):
+        ranks -= convert(tried < item(values, at), np.int32)
+    return np.float32(least(where(ranks + (end - start) < k, splat(np.float32(np.inf), LANES), tried)))
 
 
 @helper

@@ -13,6 +13,7 @@ from nearkin.search.distances import LANES
 
 LARGEST = 1e300  # so that no difference of two values overflows
 CHUNK = 1 << 17  # values that a pass handles at once, so that they stay in the cache for the next
+_FETCHED = 1024  # values of a row that are asked for in advance; the CPU follows on from there
 
 
 def frozen(array: Array) -> Array:
@@ -46,14 +47,19 @@ class DenseRows(NamedTuple):
 
     @method
     def pair(self, row: int, others: Any, other: int, scratch: Array) -> tuple[Array, Array]:
-        return self.values[row], others.values[other]
+        return self.values[np.uint64(row)], others.values[np.uint64(other)]
 
     @method
     def fetch(self, row: int) -> None:
         width = self.values.shape[1]
-        for at in range(0, min(width, 256), 16):
+        for at in range(0, min(width, _FETCHED) - 1, 64 // self.values.itemsize):
             prefetch(self.values, row * width + at)
-        prefetch(self.values, row * width + width - 1)
+        prefetch(self.values, row * width + min(width, _FETCHED) - 1)
+
+    @method
+    def lookahead(self) -> int:
+        """The rows to `fetch` before their turn."""
+        return int(min(1 + _FETCHED // 4 // self.values.shape[1], 12))
 
 
 class SparseRows(NamedTuple):
@@ -126,6 +132,10 @@ class SparseRows(NamedTuple):
         prefetch(self.columns, self.offsets[row])
         prefetch(self.values, self.offsets[row])
 
+    @method
+    def lookahead(self) -> int:
+        return 4
+
 
 Rows: TypeAlias = DenseRows | SparseRows
 
@@ -191,6 +201,23 @@ def _read_sparse(matrix: Any, name: str) -> SparseRows:
     return SparseRows(matrix.indptr.astype(np.int64), columns, values, int(matrix.shape[1]), False)
 
 
+def _read_dense(given: Array, dtype: type, borrow: bool, gaps: bool, threads: int) -> tuple[DenseRows, bool]:
+    """Also says whether all values are in range, which is checked while a copy is still in the cache."""
+    copy = not (borrow and given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned)
+    if given.size <= CHUNK:
+        checked = frozen(given.astype(dtype, "C") if copy else given)
+        return DenseRows(checked), _in_range(checked, gaps)
+    values = np.empty(given.shape, dtype) if copy else given
+    checked = frozen(values)
+
+    def fill(span: slice) -> bool:
+        if copy:
+            values[span] = given[span]
+        return _in_range(checked[span], gaps)
+
+    return DenseRows(checked), all(spread(fill, spans(len(values), 1 + 2 * CHUNK // values.shape[1]), threads))
+
+
 def _as_array(data: Any, name: str) -> Array:
     if isinstance(data, np.ma.MaskedArray):
         data = data.astype(np.float64).filled(np.nan)
@@ -203,32 +230,24 @@ def _as_array(data: Any, name: str) -> Array:
 
 def read_rows(data: Any, name: str, *, gaps: bool, own: bool, threads: int) -> Rows:
     """Check the user's array. `gaps` allows NaN, and `own` asks for a copy that the user cannot change."""
-    if isinstance(data, DenseRows | SparseRows):
+    if type(data) is np.ndarray and data.ndim == 2:
+        given = data
+    elif isinstance(data, DenseRows | SparseRows):
         return data
-    is_sparse = hasattr(data, "tocsr")
-    given = data if is_sparse else _as_array(data, name)
+    else:
+        given = data if hasattr(data, "tocsr") else _as_array(data, name)
     if given.ndim != 2:
         raise InputError(
             f"{name} must have two dimensions (rows, columns), but its shape is {given.shape}. "
             "Use reshape(1, -1) for one row, or reshape(-1, 1) for one column."
         )
     rows: Rows
-    if is_sparse:
+    if isinstance(given, np.ndarray):
+        borrow = not own or (isinstance(data, np.memmap) and data.mode == "r")
+        rows, fine = _read_dense(given, _float_type(given, name), borrow, gaps, threads)
+    else:
         rows = _read_sparse(given, name)
         fine = _in_range(rows.values, gaps)
-    else:
-        dtype = _float_type(given, name)
-        borrow = not own or (isinstance(data, np.memmap) and data.mode == "r")
-        copy = not (borrow and given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned)
-        values = np.empty(given.shape, dtype) if copy else given
-        rows = DenseRows(checked := frozen(values))
-
-        def fill(span: slice) -> bool:
-            if copy:
-                values[span] = given[span]
-            return _in_range(checked[span], gaps)
-
-        fine = all(spread(fill, spans(len(values), 1 + 2 * CHUNK // (values.shape[1] + 1)), threads))
     if not fine:
         raise _refuse(rows, name, gaps)
     return rows

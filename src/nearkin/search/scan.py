@@ -1,6 +1,7 @@
 """The sieve that compares every query with every rounded row, four queries and one panel at a time."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from nearkin.compiled.vectors import Vector, aligned, bits, item, lane_numbers, 
 from nearkin.search.frame import Frame
 from nearkin.search.panels import BytePanels, FloatPanels
 from nearkin.search.rows import DenseRows
-from nearkin.search.shortlist import OVERFLOWED, Shortlist, Wanted, admit, begin, make_shortlist, tighten
+from nearkin.search.shortlist import OVERFLOWED, Plan, Shortlist, Wanted, admit, begin, make_shortlist, tighten
 
 _TILE = 4
 _PART = 16
@@ -93,10 +94,10 @@ class Scan:
     def visiting_order(self, queries: DenseRows, threads: int) -> Array | None:
         return None
 
-    def shortlist(self, queries: DenseRows, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]:
-        """The shortlists among `rows`, which start a panel, and the number of comparisons made."""
-        points, slack = self._frame.place_queries(queries)
-        rounded = self._panels.round_queries(points, slack)
+    def plan(self, queries: DenseRows, wanted: Wanted, capacity: int, rows: slice) -> Plan:
+        """`rows` must start a panel."""
+        points, slack, place = self._frame.plan(queries)
+        rounded, steps = self._panels.plan(points, slack)
         shortlist = make_shortlist(wanted, self._frame.margins, slack, capacity)
         start, size = rows.start // PANEL, -(-(rows.stop - rows.start) // PANEL)
         # Panels are visited in golden-ratio jumps. In file order, sorted rows could each beat all before them.
@@ -104,4 +105,4 @@ class Scan:
         while math.gcd(stride, size) != 1:
             stride += 1
         spilt = aligned((_TILE + 1) * PANEL, np.float32)
-        return shortlist, _scan(self._panels, rounded, shortlist, (start, size, stride), spilt)
+        return Plan(shortlist, [place, *steps, partial(_scan, self._panels, rounded, shortlist, (start, size, stride), spilt)])

@@ -1,6 +1,6 @@
 """A fixed set of rows with its sieves: runs blocks of queries through a sieve and the collector, on all threads."""
 
-from dataclasses import dataclass
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -8,26 +8,19 @@ import numpy as np
 from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import spans, spread
 from nearkin.errors import InputError
-from nearkin.search.collect import Found, collect, is_ragged
+from nearkin.search.collect import Found, is_ragged, plan_collection
 from nearkin.search.copies import find_copies
 from nearkin.search.hits import Hits, allot, merge, scatter
 from nearkin.search.metrics import Metric
 from nearkin.search.rows import DenseRows, Rows, frozen
 from nearkin.search.scan import Scan
 from nearkin.search.shortlist import OVERFLOWED, Wanted
-from nearkin.search.sieves import NoSieve, Sieve, Sieves
+from nearkin.search.sieves import NoSieve, Sieve, Sieves, Work
+from nearkin.search.solo import Solo
 
 _BLOCK_ROOM = 1 << 20  # shortlist places, or rows to measure, in one block of queries
 _WORTH_A_THREAD = 1 << 22  # values compared
 _NO_PLACES = np.empty(0, np.int64)
-
-
-@dataclass
-class Work:
-    """Running counts of the pairs of a query and a row that were compared in low precision, and in float64."""
-
-    sifted: int = 0
-    measured: int = 0
 
 
 class _Search(NamedTuple):
@@ -44,6 +37,8 @@ class Segment:
         self.distinct = rows.take(self.copies.firsts) if self.copies else rows
         self._metric, self._threads, self._work = metric, threads, work
         self._sieves = Sieves(metric, self.distinct, method, threads)
+        self._large_scan = isinstance(self._sieves.first, Scan | NoSieve) and self.distinct.values.size > _WORTH_A_THREAD
+        self._solos = threading.local()
 
     def rows(self) -> Rows:
         return self.distinct.take(self.copies.group) if self.copies else self.distinct
@@ -55,13 +50,17 @@ class Segment:
 
     def search_distinct(self, queries: Rows, wanted: Wanted) -> Hits:
         """The same with each group of copies as one row."""
-        count, threads = self.distinct.shape[0], self._threads
-        if wanted.k > count:
-            wanted = wanted._replace(k=count)
-        few = queries.shape[0] < 4 * threads and self.distinct.values.size > _WORTH_A_THREAD
-        if few and not wanted.ties and isinstance(self._sieves.first, Scan | NoSieve):  # share out the rows instead
-            parts = spans(count, -(-count // (64 * threads)) * 64)
-            return merge(spread(lambda part: self._search(queries, wanted, part), parts, threads), wanted.k)
+        count, threads, values = self.distinct.shape[0], self._threads, queries.values
+        if self._large_scan:
+            if queries.shape[0] < 4 * threads and not wanted.ties:  # too few to share out, so share out the rows
+                parts = spans(count, -(-count // (64 * threads)) * 64)
+                return merge(spread(lambda part: self._search(queries, wanted, part), parts, threads), wanted.k)
+        elif len(values) == 1 and values.ndim == 2 and not self._metric.function:
+            solo = getattr(self._solos, "latest", None)
+            if solo is None or solo.wanted != wanted or solo.query.dtype != values.dtype:
+                self._solos.latest = solo = Solo(self._metric, self.distinct, self._sieves, wanted, values)
+            if hits := solo.search(values, self._work):
+                return hits
         return self._search(queries, wanted, slice(0, count))
 
     def _search(self, queries: Rows, wanted: Wanted, span: slice) -> Hits:
@@ -92,17 +91,17 @@ class Segment:
 
     def _answer(self, search: _Search, sieve: Sieve, capacity: int, picks: Array) -> Found:
         queries, wanted, span, answer = search
-        rows, block = self.distinct, queries.take(picks)
-        shortlist, sifted = sieve.shortlist(block, wanted, capacity, span)
-        if self._metric.function:
-            rows, block = self._given(block, span)
+        block = queries.take(picks)
+        given = self._given(block, span) if self._metric.function else (self.distinct, block)
+        plan = sieve.plan(block, wanted, capacity, span)
+        shortlist, sifted = plan.shortlist, plan.run()
         counts = np.empty(len(picks), np.int64)
         if answer:
             found = Found(answer.distances, answer.rows, picks, counts)
         else:
             room = int(shortlist.state["count"].clip(0).sum()) if capacity else len(picks) * (span.stop - span.start)
             found = Found(np.empty(room), np.empty(room, np.int64), _NO_PLACES, counts)
-        measured = collect(self._metric.formula, rows, span, block, shortlist, found)
+        measured = plan_collection(self._metric.formula, given[0], span, given[1], shortlist, found)()
         self._work.sifted += sifted
         self._work.measured += measured
         if answer:

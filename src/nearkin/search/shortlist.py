@@ -5,17 +5,20 @@ to just beyond the k-th smallest upper bound.
 """
 
 import math
+import threading
 from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, helper
-from nearkin.compiled.vectors import Vector, count_true, load, store_compressed
+from nearkin.compiled.jit import Array, Step, helper
+from nearkin.compiled.vectors import Vector, aligned, count_true, load, store_compressed
 from nearkin.search.frame import Margins
-from nearkin.search.ranking import LANES, kth, padded
+from nearkin.search.ranking import LANES, kth_or_more, padded
 
 OVERFLOWED, EVERY_ROW = -1, -2  # in place of a count
 _SPARE = 128  # a sieve admits up to 64 rows, and overwrites as many more, before it asks for room
+_MOST_KEPT = 1 << 22
+_thread = threading.local()
 
 STATE = np.dtype([("count", np.int32), ("limit", np.int32), ("reach", np.float32), ("pivot", np.float32)], align=True)
 
@@ -38,10 +41,29 @@ class Shortlist(NamedTuple):
     rows: Array
 
 
+class Plan(NamedTuple):
+    """The steps that fill a shortlist. They can be run again after the queries' values change."""
+
+    shortlist: Shortlist
+    steps: list[Step]
+
+    def run(self) -> int:
+        """Returns what the last step does: the number of comparisons made."""
+        for step in self.steps:
+            work: int = step()
+        return work
+
+
 def make_shortlist(wanted: Wanted, margins: Margins, slack: Array, capacity: int) -> Shortlist:
-    shape = len(slack), capacity + _SPARE
-    low, high, rows = np.empty(shape, np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32)
-    return Shortlist(wanted, margins, slack, np.empty(len(slack), STATE), low, high, rows)
+    """A thread's shortlists share their memory, since fresh pages cost more than filling them: use one at a time."""
+    count, stride = len(slack), -(-(capacity + _SPARE) // LANES) * LANES
+    size, memory = 3 * count * stride, getattr(_thread, "memory", ())
+    if len(memory) <= size:
+        memory = aligned(size + 1, np.float32)
+        if size <= _MOST_KEPT:
+            _thread.memory = memory
+    low, high, rows = np.asarray(memory[:size]).reshape(3, count, stride)
+    return Shortlist(wanted, margins, slack, np.empty(count, STATE), low, high, rows.view(np.int32))
 
 
 def every_row(wanted: Wanted, queries: int) -> Shortlist:
@@ -88,7 +110,7 @@ def tighten(shortlist: Shortlist, query: int) -> None:
     state, k, stride = shortlist.state[query], shortlist.wanted.k, shortlist.rows.shape[1]
     start, end = query * stride, query * stride + state.count
     if state.count >= k:
-        state.pivot = kth(shortlist.high, start, end, k)
+        state.pivot = kth_or_more(shortlist.high, start, end, k)
         state.reach = min(state.reach, _widen(shortlist.margins, state.pivot, shortlist.slack[query]))
         state.count = 0
         for at in range(start, end, LANES):

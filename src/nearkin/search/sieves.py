@@ -1,6 +1,7 @@
 """Which sieve to use, and what to fall back on when a query's shortlist overflows."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,11 +16,19 @@ from nearkin.search.partition import LEAF
 from nearkin.search.postings import Postings
 from nearkin.search.rows import DenseRows, Rows, SparseRows
 from nearkin.search.scan import Scan
-from nearkin.search.shortlist import OVERFLOWED, Shortlist, Wanted, every_row
+from nearkin.search.shortlist import OVERFLOWED, Plan, Wanted, every_row
 from nearkin.search.tree import Tree
 
 _PROBES, _PROBE_K = 16, 11
 _NARROW = 8  # with no more columns the tree is tried first, and with half as many it is simply taken
+
+
+@dataclass
+class Work:
+    """Running counts of the pairs of a query and a row that were compared in low precision, and in float64."""
+
+    sifted: int = 0
+    measured: int = 0
 
 
 class Sieve(Protocol):
@@ -28,7 +37,7 @@ class Sieve(Protocol):
 
     def visiting_order(self, queries: Any, threads: int) -> Array | None: ...
 
-    def shortlist(self, queries: Any, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]: ...
+    def plan(self, queries: Any, wanted: Wanted, capacity: int, rows: slice) -> Plan: ...
 
 
 class NoSieve:
@@ -37,8 +46,8 @@ class NoSieve:
     def visiting_order(self, queries: Rows, threads: int) -> Array | None:
         return None
 
-    def shortlist(self, queries: Rows, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]:
-        return every_row(wanted, queries.shape[0]), 0
+    def plan(self, queries: Rows, wanted: Wanted, capacity: int, rows: slice) -> Plan:
+        return Plan(every_row(wanted, queries.shape[0]), [int])
 
 
 class Sieves:
@@ -88,13 +97,14 @@ class Sieves:
         scan = None
         if frame.width > _NARROW:
             scan = build_scan()
-            state = scan.shortlist(probes, wanted, scan.room, everything)[0].state
+            (trial := scan.plan(probes, wanted, scan.room, everything)).run()
+            state = trial.shortlist.state
             if (state["count"] == OVERFLOWED).mean() > 0.25:
                 affordable = 0.5
             elif _unprunable(frame, rows, probes, state["pivot"]) > affordable / 4:
                 return scan
         tree = Tree(frame, rows, self._threads)
-        visited = tree.shortlist(probes, wanted, scan.room if scan else tree.room, everything)[1] / _PROBES
+        visited = tree.plan(probes, wanted, Scan.room, everything).run() / _PROBES
         return tree if visited < affordable * self._count else scan or build_scan()
 
     def _break_even(self, width: int) -> float:

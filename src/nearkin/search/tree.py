@@ -4,6 +4,7 @@ A leaf is one panel of 64 rows. An inner node holds the boxes of its 16 children
 measures them all. Nodes are numbered level by level from the root, and a node's children are consecutive.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +29,11 @@ from nearkin.search.norms import Norm
 from nearkin.search.panels import make_panels, pack
 from nearkin.search.partition import FAN, LEAF, partition
 from nearkin.search.rows import DenseRows
-from nearkin.search.shortlist import OVERFLOWED, Shortlist, Wanted, admit, begin, make_shortlist, tighten
+from nearkin.search.shortlist import OVERFLOWED, Plan, Shortlist, Wanted, admit, begin, make_shortlist, tighten
 
 _DEPTH = 8  # 64 * 16**7 rows are more than int32 can number
 _VISITED = 0x7FFFFFFF
+_TOLERATED = 4  # rows too many on a finished shortlist, which are quicker to measure than to weed out
 _WORTH_ORDERING = 1024
 
 
@@ -93,10 +95,10 @@ def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, trail: Array) -> i
                     node = item(trail, _DEPTH * FAN + depth) + (nearest & FAN - 1)
                     break
                 depth -= 1
-            if depth < 0 or state.count >= state.limit:
+            if state.count >= (state.limit if depth >= 0 else min(state.limit, shortlist.wanted.k + _TOLERATED)):
                 tighten(shortlist, query)
-                if depth < 0 or state.count == OVERFLOWED:
-                    break
+            if depth < 0 or state.count == OVERFLOWED:
+                break
     return work
 
 
@@ -114,7 +116,7 @@ def _inner_nodes(boxes: Array) -> tuple[Array, Array]:
 
 
 class Tree:
-    block, room = 1024, 256
+    block, room = 1024, 160
 
     def __init__(self, frame: Frame, rows: DenseRows, threads: int) -> None:
         self._frame, self._rows = frame, rows
@@ -122,7 +124,7 @@ class Tree:
         leaves = make_panels(count, width, LEAF, np.float32)
         points = leaves.reshape(-1, width)[:count]  # borrows the memory of the leaves, which are placed anew
         frame.place_all(rows, points, threads)
-        order = partition(points, threads)
+        order = partition(points, threads, LEAF)
         boxes = np.empty((len(leaves), 2 * width), np.float32)
 
         def fill(span: slice) -> None:
@@ -142,10 +144,10 @@ class Tree:
             return self._nodes.order[:count]
         points = np.empty((count, self._frame.width), np.float32)
         self._frame.place_all(queries, points, threads)
-        return partition(points, threads)[:count]
+        return partition(points, threads, FAN)[:count]
 
-    def shortlist(self, queries: DenseRows, wanted: Wanted, capacity: int, rows: slice) -> tuple[Shortlist, int]:
-        """The shortlists among all rows, and the number of comparisons made. An inner node counts as a leaf."""
-        points, slack = self._frame.place_queries(queries)
+    def plan(self, queries: DenseRows, wanted: Wanted, capacity: int, rows: slice) -> Plan:
+        """Always among all rows. An inner node counts as the work of a leaf."""
+        points, slack, place = self._frame.plan(queries)
         shortlist = make_shortlist(wanted, self._frame.margins, slack, capacity)
-        return shortlist, _walk(self._nodes, points, shortlist, np.empty(_DEPTH * (FAN + 1), np.int32))
+        return Plan(shortlist, [place, partial(_walk, self._nodes, points, shortlist, np.empty(_DEPTH * (FAN + 1), np.int32))])
