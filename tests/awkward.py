@@ -35,7 +35,9 @@ KINDS = {
     "half equal": lambda random, shape: random.normal(size=shape) * (random.random((shape[0], 1)) < 0.5),
     "offset": lambda random, shape: 1.7e9 + random.normal(size=shape),
     "mixed scales": lambda random, shape: random.normal(size=shape) * 10.0 ** random.integers(-8, 9, shape[1]),
-    "all magnitudes": lambda random, shape: random.normal(size=shape) * 10.0 ** random.integers(-150, 150, (shape[0], 1)),
+    "all magnitudes": lambda random, shape: (
+        random.normal(size=shape) * 10.0 ** random.integers(-150, 150, (shape[0], 1))
+    ),
     "tiny": lambda random, shape: random.normal(size=shape) * 1e-170,
     "huge": lambda random, shape: random.normal(size=shape) * 1e170,
     "heavy tails": lambda random, shape: random.standard_cauchy(shape),

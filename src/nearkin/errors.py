@@ -1,5 +1,16 @@
-"""The errors that nearkin raises on purpose."""
+"""The errors and warnings that nearkin raises on purpose."""
+
+import warnings
 
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the remedy."""
+
+
+class Note(UserWarning):
+    """Something about the data that the user should hear of, such as a cell that could not be read."""
+
+
+def note(*messages: str) -> None:
+    for message in messages:
+        warnings.warn(message, Note, stacklevel=3)

@@ -26,7 +26,9 @@ with event.install_recorder("numba:compile") as compiled:
 
 def start(code, **environment):
     settings = os.environ | {name: str(value) for name, value in environment.items()}
-    return subprocess.Popen([sys.executable, "-c", textwrap.dedent(code)], env=settings, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(code)], env=settings, stdout=subprocess.PIPE, text=True
+    )
 
 
 def finish(process):
@@ -49,7 +51,9 @@ def test_a_later_process_compiles_nothing():
 
 
 def test_a_damaged_cache_is_compiled_again(tmp_path):
-    assert [finish(process)[:4] for process in [start(PROBE, NEARKIN_CACHE_DIR=tmp_path) for _ in range(3)]] == ["True"] * 3
+    assert [finish(process)[:4] for process in [start(PROBE, NEARKIN_CACHE_DIR=tmp_path) for _ in range(3)]] == [
+        "True"
+    ] * 3
     (stored,) = tmp_path.glob("*/*")
     stored.write_bytes(stored.read_bytes()[:-99])
     assert [finish(start(PROBE, NEARKIN_CACHE_DIR=tmp_path)) for _ in range(2)] == ["True True", "True False"]
@@ -61,7 +65,9 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
 
 
 def test_an_upgrade_never_runs_a_stale_kernel_or_writes_in_the_package(tmp_path):
-    package = shutil.copytree(Path(nearkin.__file__).parent, tmp_path / "nearkin", ignore=shutil.ignore_patterns("__pycache__"))
+    package = shutil.copytree(
+        Path(nearkin.__file__).parent, tmp_path / "nearkin", ignore=shutil.ignore_patterns("__pycache__")
+    )
     settings = {"NEARKIN_CACHE_DIR": tmp_path / "cache", "PYTHONPATH": tmp_path, "PYTHONDONTWRITEBYTECODE": 1}
     files = set(package.rglob("*"))
     assert finish(start(PROBE, **settings)) == "True True"

@@ -54,7 +54,9 @@ for kernel, arguments in (scan._scan, (bytes_of(3), bytes_of(2), lists, (0, 0, 0
 
 def run(code, *arguments, **environment):
     settings = os.environ | environment | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    return subprocess.run([sys.executable, "-c", code, *arguments], env=settings, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        [sys.executable, "-c", code, *arguments], env=settings, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 @pytest.fixture(scope="module")

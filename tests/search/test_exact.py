@@ -15,10 +15,14 @@ def test_every_method_and_thread_count_equals_the_oracle(kind, metric):
     for seed, (rows, columns, k) in enumerate([(20, 1, 20), (150, 2, 1), (700, 5, 7), (333, 19, 40)]):
         X, Q = make(kind, rows, columns, seed)
         points, distance = X.astype(float).tolist(), getattr(scratch, metric)
-        oracle = [[n.distance for n in scratch.nearest(points, points, q, k, distance)] for q in Q.astype(float).tolist()]
+        oracle = [
+            [n.distance for n in scratch.nearest(points, points, q, k, distance)] for q in Q.astype(float).tolist()
+        ]
         distances, found = Index(X, metric).query(Q, k)
         np.testing.assert_allclose(distances, oracle, rtol=1e-12)
-        claimed = [[distance(q, points[row]) for row in row_list] for q, row_list in zip(Q.tolist(), found, strict=True)]
+        claimed = [
+            [distance(q, points[row]) for row in row_list] for q, row_list in zip(Q.tolist(), found, strict=True)
+        ]
         np.testing.assert_allclose(distances, claimed, rtol=1e-12)
         for method in METHODS:
             for threads in 1, 3:

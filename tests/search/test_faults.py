@@ -16,7 +16,9 @@ def brute_force(Q, X, k, metric="euclidean"):
 
 
 def test_a_large_offset_loses_no_precision(method):
-    assert_same(Index(1.7e9 + np.array([[0], [3], [10]]), method=method).query([[1.7e9 + 9]], 3), ([[1, 6, 9]], [[2, 1, 0]]))
+    assert_same(
+        Index(1.7e9 + np.array([[0], [3], [10]]), method=method).query([[1.7e9 + 9]], 3), ([[1, 6, 9]], [[2, 1, 0]])
+    )
 
 
 def test_a_time_column_does_not_drown_the_others(method, random):

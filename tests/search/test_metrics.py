@@ -60,11 +60,15 @@ def test_variances_are_estimated_from_the_rows(random):
 
 @pytest.mark.parametrize("spread", [1, 1e-7])
 def test_haversine_works_across_the_date_line_and_at_the_poles(spread, random):
-    points = np.column_stack([random.uniform(-1, 1, 2020) * np.pi / 2 * spread, np.pi + random.uniform(-3, 3, 2020) * spread])
+    points = np.column_stack(
+        [random.uniform(-1, 1, 2020) * np.pi / 2 * spread, np.pi + random.uniform(-3, 3, 2020) * spread]
+    )
     points[::2, 1] -= 2 * np.pi
     points[:40, 0] = np.pi / 2
     for method in "tree", "scan":
-        assert_matches(Index(points[20:], "haversine", method), points[:40], haversine_distances(points[:40], points[20:]))
+        assert_matches(
+            Index(points[20:], "haversine", method), points[:40], haversine_distances(points[:40], points[20:])
+        )
 
 
 def test_nan_euclidean_puts_rows_with_no_shared_column_last(random):
@@ -104,7 +108,9 @@ def test_the_sparse_filter_drops_no_row(kind, metric):
 
 
 def test_sparse_rows_stay_sparse():
-    X = scipy.sparse.csr_array((np.arange(1.0, 20_001), (np.arange(20_000), np.arange(20_000) * 97)), (20_000, 2_000_000))
+    X = scipy.sparse.csr_array(
+        (np.arange(1.0, 20_001), (np.arange(20_000), np.arange(20_000) * 97)), (20_000, 2_000_000)
+    )
     assert_same(Index(X).query(X[[2]], 2), ([[0, np.sqrt(10)]], [[2, 0]]))  # 320 GB if made dense
 
 

@@ -1,6 +1,5 @@
 """Pruning, checked by counting work instead of by the clock."""
 
-import numpy as np
 import pytest
 
 from nearkin import Index

@@ -21,6 +21,8 @@ import numpy as np
 import platformdirs
 from numba.core import caching, compiler, serialize
 
+from nearkin import progress
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -42,23 +44,24 @@ class KernelCache(caching.NullCache):
     """Stands in for the cache of one Numba dispatcher."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self._name, self._compiling = name, contextlib.ExitStack()
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         key = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode())
         return folder() / f"{self._name}-{key.hexdigest()[:16]}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
+        stored = b""
+        with contextlib.suppress(OSError):
             stored = self._path(sig, target_context.codegen()).read_bytes()
-        except OSError:
-            return None
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
+            self._compiling.enter_context(progress.task(progress.COMPILING))
             return None
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
+        self._compiling.close()
         path, payload = self._path(sig, cres.codegen), serialize.dumps(cres._reduce())
         with contextlib.suppress(OSError):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

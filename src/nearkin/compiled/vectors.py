@@ -70,7 +70,9 @@ def _repeat(builder: Any, value: Any, lanes: int) -> Any:
 
 def _operands(context: Any, builder: Any, like: _Vector, kinds: Any, values: Any) -> list[Any]:
     return [
-        value if isinstance(kind, _Vector) else _repeat(builder, context.cast(builder, value, kind, like.dtype), like.lanes)
+        value
+        if isinstance(kind, _Vector)
+        else _repeat(builder, context.cast(builder, value, kind, like.dtype), like.lanes)
         for kind, value in zip(kinds, values, strict=True)
     ]
 
@@ -126,7 +128,9 @@ def load_some(_: Any, array: Any, at: Any, count: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        address = builder.bitcast(_address(context, builder, array, *args[:2], _at_most(builder, args[2], vector.count)), vector.as_pointer())
+        address = builder.bitcast(
+            _address(context, builder, array, *args[:2], _at_most(builder, args[2], vector.count)), vector.as_pointer()
+        )
         result = cgutils.alloca_once(builder, vector)
         with builder.if_else(builder.icmp_signed(">=", args[2], _I64(vector.count))) as (whole, part):
             with whole:
@@ -156,7 +160,10 @@ def store_some(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         value = args[3]
-        address = builder.bitcast(_address(context, builder, array, *args[:2], _at_most(builder, args[2], vector.lanes)), value.type.as_pointer())
+        address = builder.bitcast(
+            _address(context, builder, array, *args[:2], _at_most(builder, args[2], vector.lanes)),
+            value.type.as_pointer(),
+        )
         with builder.if_else(builder.icmp_signed(">=", args[2], _I64(vector.lanes))) as (whole, part):
             with whole:
                 builder.store(value, address, align=1)
@@ -219,7 +226,9 @@ def convert(_: Any, vector: Any, to: Any) -> Any:
 def reinterpret(_: Any, vector: Any, to: Any) -> Any:
     """The same bits as lanes of the NumPy scalar type `to`."""
     result = _Vector(to.instance_type, vector.lanes * vector.dtype.bitwidth // to.instance_type.bitwidth)
-    return result(vector, to), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
+    return result(vector, to), lambda context, builder, _, args: builder.bitcast(
+        args[0], context.get_value_type(result)
+    )
 
 
 # Lane by lane
@@ -273,7 +282,13 @@ for _symbols, _on_floats, _on_integers in (
 ):
     for _symbol in _symbols:
         _define(_symbol, _on_floats, _on_integers)
-for _symbol, _sign in ((operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.eq, "=="), (operator.ne, "!=")):
+for _symbol, _sign in (
+    (operator.lt, "<"),
+    (operator.le, "<="),
+    (operator.gt, ">"),
+    (operator.eq, "=="),
+    (operator.ne, "!="),
+):
     _define(_symbol, *_compare(_sign), types.boolean)
 
 

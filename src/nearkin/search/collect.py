@@ -66,7 +66,9 @@ def _collect(
     k, ties, written, work = wanted.k, max(wanted.ties, 1.0), 0, 0
     for query in range(len(shortlist.state)):
         count = shortlist.state[query].count
-        batches = (last - first - 1) // _BATCH + 1 if count == EVERY_ROW else 0 if count == OVERFLOWED else 1 + (count > k)
+        batches = (
+            (last - first - 1) // _BATCH + 1 if count == EVERY_ROW else 0 if count == OVERFLOWED else 1 + (count > k)
+        )
         if query + 1 < len(shortlist.state):
             _prepare(rows, shortlist, query + 1, found, ahead)
         bound, start, held, settled = wanted.radius, 0, 0, 0

@@ -42,7 +42,9 @@ def _merge(first: Hits, second: Hits, into: Hits) -> None:
     for query in range(len(into.offsets) - 1):
         i, j = first.offsets[query], second.offsets[query]
         for target in range(into.offsets[query], into.offsets[query + 1]):
-            if j == second.offsets[query + 1] or (i < first.offsets[query + 1] and first.distances[i] <= second.distances[j]):
+            if j == second.offsets[query + 1] or (
+                i < first.offsets[query + 1] and first.distances[i] <= second.distances[j]
+            ):
                 into.rows[target], into.distances[target] = first.rows[i], first.distances[i]
                 i += 1
             else:

@@ -16,8 +16,8 @@ from nearkin.search.hits import Hits, merge, without_own
 from nearkin.search.metrics import allows_gaps, make_metric
 from nearkin.search.rows import DenseRows, Rows, SparseRows, frozen, read_rows, sparse, stack
 from nearkin.search.segment import Segment
-from nearkin.search.sieves import Work
 from nearkin.search.shortlist import Wanted
+from nearkin.search.sieves import Work
 
 TIE = 1e-9  # in votes, distances within this relative gap are tied
 _MOST_ROWS = 2**31 - 128
@@ -65,6 +65,11 @@ class Index:
 
     def __len__(self) -> int:
         return sum(segment.count for segment in self._segments)
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The metric's `V` or `VI`, whether given or estimated from the first rows."""
+        return self._metric.parameters
 
     def query(self, Q: Any, k: int = 1) -> tuple[Array, Array]:
         """The distances and row numbers of each query's k nearest rows, as two arrays of shape (queries, k).
@@ -162,7 +167,7 @@ class Index:
 
 
 def _count(name: str, value: Any) -> int:
-    if type(value) is not int and (not isinstance(value, Integral) or isinstance(value, bool)) or value < 1:
+    if (type(value) is not int and (not isinstance(value, Integral) or isinstance(value, bool))) or value < 1:
         raise InputError(f"{name} must be a whole number that is 1 or more, not {value!r}.")
     return int(value)
 

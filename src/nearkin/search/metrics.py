@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
@@ -44,6 +44,7 @@ class Metric:
     gaps: bool = False  # NaN is allowed
     check: Callable[[Rows], None] | None = None
     function: Callable[[Array, Array], float] | None = None  # the user's own
+    parameters: dict[str, Array] = field(default_factory=dict)  # those that can be estimated
 
 
 def _blur(width: int) -> float:
@@ -105,7 +106,9 @@ def _covariance(rows: Rows, name: str, diagonal: bool) -> Array:
         raise InputError(f"Pass {name}: it can be estimated only from two or more dense rows.")
     mean, count = rows.values.mean(axis=0, dtype=np.float64), rows.shape[0]
     parts = (rows.values[start : start + 4096] - mean for start in range(0, count, 4096))
-    total: Array = sum((np.einsum("ij,ij->j", part, part) if diagonal else part.T @ part for part in parts), np.zeros(1))
+    total: Array = sum(
+        (np.einsum("ij,ij->j", part, part) if diagonal else part.T @ part for part in parts), np.zeros(1)
+    )
     return total / (count - 1)
 
 
@@ -114,7 +117,7 @@ def _seuclidean(rows: Rows, V: Any = None) -> Metric:
     if (variances <= 0).any():
         column = np.argmax(variances <= 0)
         raise InputError(f"The variance of column {column} is not positive. Drop the column, or pass V.")
-    return _minkowski(rows, 2, 1 / variances)
+    return replace(_minkowski(rows, 2, 1 / variances), parameters={"V": variances})
 
 
 def _turn(axes: Array, values: Array) -> Array:
@@ -137,11 +140,10 @@ def _mahalanobis(rows: Rows, VI: Any = None, V: Any = None) -> Metric:
     if strengths[0] < -1e-8 * strengths[-1] or strengths[-1] < 0:
         raise InputError("VI must be positive semi-definite: the inverse of a covariance matrix.")
     axes = np.ascontiguousarray(np.sqrt(strengths.clip(0))[:, None] * directions.T * units)
-    formula = distances.Mahalanobis(axes)
-    if not strengths[0] > 1e-12 * strengths[-1]:
-        return Metric(formula)
-    blur = _blur(width) * math.sqrt(width * strengths[-1] / strengths[0])
-    return Metric(formula, Geometry(L2(), partial(_turn, axes), blur=blur) if blur < 1e-3 else None)
+    regular = strengths[0] > 1e-12 * strengths[-1]
+    blur = _blur(width) * math.sqrt(width * strengths[-1] / strengths[0]) if regular else math.inf
+    geometry = Geometry(L2(), partial(_turn, axes), blur=blur) if blur < 1e-3 else None
+    return Metric(distances.Mahalanobis(axes), geometry, parameters={"VI": form})
 
 
 @kernel
@@ -194,6 +196,16 @@ def _boolean(above: tuple[int, ...], below: tuple[int, ...]) -> Callable[[Rows],
     return lambda rows: Metric(distances.Boolean(rows.shape[1], above, below), squeeze=True)
 
 
+BOOLEAN = {
+    # Weights of the columns that are true in: both rows, one, neither, both x neither, only a x only b.
+    "jaccard": _boolean((0, 1, 0, 0, 0), (1, 1, 0, 0, 0)),
+    "dice": _boolean((0, 1, 0, 0, 0), (2, 1, 0, 0, 0)),
+    "rogerstanimoto": _boolean((0, 2, 0, 0, 0), (1, 2, 1, 0, 0)),
+    "sokalmichener": _boolean((0, 2, 0, 0, 0), (1, 2, 1, 0, 0)),
+    "russellrao": _boolean((0, 1, 1, 0, 0), (1, 1, 1, 0, 0)),
+    "sokalsneath": _boolean((0, 2, 0, 0, 0), (1, 2, 0, 0, 0)),
+    "yule": _boolean((0, 0, 0, 0, 2), (0, 0, 0, 1, 1)),
+}
 METRICS: dict[str, Callable[..., Metric]] = {
     "euclidean": _euclidean,
     "l2": _euclidean,
@@ -212,14 +224,7 @@ METRICS: dict[str, Callable[..., Metric]] = {
     "canberra": lambda rows: Metric(distances.Canberra(), squeeze=True),
     "braycurtis": lambda rows: Metric(distances.BrayCurtis(), squeeze=True),
     "nan_euclidean": lambda rows: Metric(distances.NanEuclidean(), gaps=True),
-    # Weights of the columns that are true in: both rows, one, neither, both x neither, only a x only b.
-    "jaccard": _boolean((0, 1, 0, 0, 0), (1, 1, 0, 0, 0)),
-    "dice": _boolean((0, 1, 0, 0, 0), (2, 1, 0, 0, 0)),
-    "rogerstanimoto": _boolean((0, 2, 0, 0, 0), (1, 2, 1, 0, 0)),
-    "sokalmichener": _boolean((0, 2, 0, 0, 0), (1, 2, 1, 0, 0)),
-    "russellrao": _boolean((0, 1, 1, 0, 0), (1, 1, 1, 0, 0)),
-    "sokalsneath": _boolean((0, 2, 0, 0, 0), (1, 2, 0, 0, 0)),
-    "yule": _boolean((0, 0, 0, 0, 2), (0, 0, 0, 1, 1)),
+    **BOOLEAN,
 }
 
 

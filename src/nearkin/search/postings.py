@@ -90,7 +90,9 @@ class Postings:
     def __init__(self, metric: Metric, geometry: Geometry, rows: SparseRows) -> None:
         self._norm, self._unit = geometry.norm, isinstance(metric.formula, Cosine)
         some = np.abs(rows.values[sample(len(rows.values), 63)])
-        self._margins = make_margins(geometry, 1.0 if self._unit else np.median(some) if len(some) else 1.0, 0.0, rows.width)
+        self._margins = make_margins(
+            geometry, 1.0 if self._unit else np.median(some) if len(some) else 1.0, 0.0, rows.width
+        )
         lists = self._round(rows)
         sizes = np.bincount(lists.others, minlength=rows.width + 1)
         offsets, padding = np.concatenate(([0], np.cumsum(sizes))), (0, -rows.shape[0] % LANES)
@@ -125,4 +127,6 @@ class Postings:
         """Always among all rows. The work is the shared values met."""
         shortlist = make_shortlist(wanted, self._margins, np.empty(queries.shape[0], np.float32), capacity)
         squares, saved = isinstance(self._norm, L2), np.zeros(len(self._columns.keys))
-        return Plan(shortlist, [partial(_sift, self._norm, squares, self._columns, self._round(queries), shortlist, saved)])
+        return Plan(
+            shortlist, [partial(_sift, self._norm, squares, self._columns, self._round(queries), shortlist, saved)]
+        )

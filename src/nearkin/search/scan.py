@@ -74,7 +74,9 @@ def _scan(panels: Any, queries: Any, shortlist: Shortlist, span: tuple[int, int,
                     hits &= ~(0xFFFF << lane)
                     keys, error = load(spilt, member * PANEL + lane, _PART), load(spilt, _TILE * PANEL + lane, _PART)
                     distance, rows = panels.norm.root(keys), lane_numbers(_PART) + (first + lane)
-                    admit(shortlist, query, _inside(panels, keys, error, reach), distance - error, distance + error, rows)
+                    admit(
+                        shortlist, query, _inside(panels, keys, error, reach), distance - error, distance + error, rows
+                    )
                 if state[query].count >= (state[query].limit if turn < size else 0):
                     tighten(shortlist, query)
                     alive -= state[query].count == OVERFLOWED
@@ -105,4 +107,6 @@ class Scan:
         while math.gcd(stride, size) != 1:
             stride += 1
         spilt = aligned((_TILE + 1) * PANEL, np.float32)
-        return Plan(shortlist, [place, *steps, partial(_scan, self._panels, rounded, shortlist, (start, size, stride), spilt)])
+        return Plan(
+            shortlist, [place, *steps, partial(_scan, self._panels, rounded, shortlist, (start, size, stride), spilt)]
+        )

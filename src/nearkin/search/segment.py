@@ -37,7 +37,9 @@ class Segment:
         self.distinct = rows.take(self.copies.firsts) if self.copies else rows
         self._metric, self._threads, self._work = metric, threads, work
         self._sieves = Sieves(metric, self.distinct, method, threads)
-        self._large_scan = isinstance(self._sieves.first, Scan | NoSieve) and self.distinct.values.size > _WORTH_A_THREAD
+        self._large_scan = (
+            isinstance(self._sieves.first, Scan | NoSieve) and self.distinct.values.size > _WORTH_A_THREAD
+        )
         self._solos = threading.local()
 
     def rows(self) -> Rows:
@@ -77,7 +79,9 @@ class Segment:
             blocks = self._blocks(waiting, sieve, capacity or size)
             done = spread(lambda picks: self._answer(search, sieve, capacity, picks), blocks, self._threads)  # noqa: B023
             pieces += zip(blocks, done, strict=True)
-            waiting = np.concatenate([waiting[:0], *(picks[found.counts == OVERFLOWED] for picks, found in zip(blocks, done, strict=True))])
+            waiting = np.concatenate(
+                [waiting[:0], *(picks[found.counts == OVERFLOWED] for picks, found in zip(blocks, done, strict=True))]
+            )
             if not len(waiting):
                 break
         return answer or self._assemble(pieces, count)
@@ -126,5 +130,9 @@ class Segment:
         for picks, found in pieces:  # a query that overflowed comes again later
             counts[picks] = found.counts
         hits = allot(counts)
-        spread(lambda piece: scatter(piece[1].rows, piece[1].distances, piece[1].counts, piece[0], hits), pieces, self._threads)
+        spread(
+            lambda piece: scatter(piece[1].rows, piece[1].distances, piece[1].counts, piece[0], hits),
+            pieces,
+            self._threads,
+        )
         return hits

@@ -114,7 +114,11 @@ def tighten(shortlist: Shortlist, query: int) -> None:
         state.reach = min(state.reach, _widen(shortlist.margins, state.pivot, shortlist.slack[query]))
         state.count = 0
         for at in range(start, end, LANES):
-            low, high, rows = padded(shortlist.low, at, end), load(shortlist.high, at, LANES), load(shortlist.rows, at, LANES)
+            low, high, rows = (
+                padded(shortlist.low, at, end),
+                load(shortlist.high, at, LANES),
+                load(shortlist.rows, at, LANES),
+            )
             admit(shortlist, query, low <= state.reach, low, high, rows)
     state.limit = min(max(state.count + state.count // 2 + 4, k), stride - _SPARE)
     if state.count + state.count // 8 >= stride - _SPARE:

@@ -21,7 +21,9 @@ class Solo:
         room = self._plan.shortlist.rows.shape[1] or (count if is_ragged(wanted) else wanted.k)
         self._offsets = np.zeros(2, np.int64)
         self._found = Found(np.empty(room), np.empty(room, np.int64), np.empty(0, np.int64), self._offsets[1:])
-        self._collect = plan_collection(metric.formula, rows, slice(0, count), queries, self._plan.shortlist, self._found)
+        self._collect = plan_collection(
+            metric.formula, rows, slice(0, count), queries, self._plan.shortlist, self._found
+        )
 
     def search(self, query: Array, work: Work) -> Hits | None:
         """None if the shortlist overflows."""

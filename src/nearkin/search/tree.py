@@ -150,4 +150,6 @@ class Tree:
         """Always among all rows. An inner node counts as the work of a leaf."""
         points, slack, place = self._frame.plan(queries)
         shortlist = make_shortlist(wanted, self._frame.margins, slack, capacity)
-        return Plan(shortlist, [place, partial(_walk, self._nodes, points, shortlist, np.empty(_DEPTH * (FAN + 1), np.int32))])
+        return Plan(
+            shortlist, [place, partial(_walk, self._nodes, points, shortlist, np.empty(_DEPTH * (FAN + 1), np.int32))]
+        )

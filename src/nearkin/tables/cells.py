@@ -1,0 +1,98 @@
+"""A table as it was found, before its columns have kinds, and the naming of its parts in messages."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from nearkin.errors import InputError
+
+Array: TypeAlias = npt.NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Cells:
+    origin: str  # how messages name the source
+    frame: pl.DataFrame
+    lines: Array  # each row's line in the file, from 1
+    named: bool  # whether the source gave the column names
+    place: str = "line"
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def at(self, row: int, column: str) -> str:
+        line = f", {self.place} {self.lines[row]}" if self.place else ""
+        return f"{self.origin}{line}, column {quote(column)}"
+
+    def take(self, rows: Array | slice) -> "Cells":
+        return replace(self, frame=self.frame[rows], lines=self.lines[rows])
+
+
+def quote(text: object) -> str:
+    """The user's text, short and inert, for a message."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(items: Sequence[object], most: int = 5) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(quote(item) if isinstance(item, str) else str(item) for item in items[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def name_key(name: str) -> str:
+    """Column names match whatever their case and spacing."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def tidy_names(names: Sequence[object]) -> list[str]:
+    """Distinct, unpadded names. One that is empty becomes `column_` and its position."""
+    tidy: dict[str, None] = {}
+    for position, given in enumerate(names, 1):
+        name = stem = " ".join(str("" if given is None else given).split()) or f"column_{position}"
+        copy = 1
+        while name in tidy:
+            name = f"{stem}_{(copy := copy + 1)}"
+        tidy[name] = None
+    return list(tidy)
+
+
+def suggestion(name: str, names: Sequence[str]) -> str:
+    keys = {name_key(known): known for known in names}
+    close = get_close_matches(name_key(name), keys, 1) or [key for key in keys if name and name_key(name) in key]
+    return f"Did you mean {quote(keys[close[0]])}?" if close else f"The columns are {listing(names, 12)}."
+
+
+def find_column(choice: str | int, names: Sequence[str], origin: str) -> str:
+    """The column with this name, or at this position from 1."""
+    text = str(choice)
+    if not isinstance(choice, int):
+        alike = [text] if text in names else [name for name in names if name_key(name) == name_key(text)]
+        if len(alike) == 1:
+            return alike[0]
+    if text.isdecimal() and len(text) < 9 and 1 <= int(text) <= len(names):
+        return names[int(text) - 1]
+    raise InputError(f"{origin} has no column {quote(text)}. {suggestion(text, names)}")
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Unpadded text, with null for an empty cell. Whole numbers have no decimal point."""
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    elif cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
+    text = cells.cast(pl.String).str.strip_chars()
+    return text.set(text == "", None)
+
+
+def first(mask: pl.Series | Array) -> int:
+    return int(np.argmax(np.asarray(mask.fill_null(False) if isinstance(mask, pl.Series) else mask)))

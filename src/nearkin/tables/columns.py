@@ -1,0 +1,151 @@
+"""What is known about a column, and the reading of its cells by that knowledge."""
+
+import functools
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from nearkin.errors import InputError
+from nearkin.options import Reading
+from nearkin.tables.cells import Array, Cells, as_text, counted, first, listing, quote
+from nearkin.tables.dates import native_dates, read_dates, show_date
+from nearkin.tables.gaps import without_gaps
+from nearkin.tables.numbers import plain_numbers, read_numbers, show_number
+
+Kind: TypeAlias = Literal["number", "category", "date", "id", "text", "constant"]
+MEASURED = "number", "category", "date"
+
+
+@dataclass(frozen=True)
+class Column:
+    """Values are float64 with NaN for numbers and dates, and int32 numbers of `levels` for categories."""
+
+    name: str
+    kind: Kind
+    missing: int = 0
+    levels: tuple[str, ...] = ()
+    cased: bool = False  # levels can differ by case alone
+    unit: str = ""
+    style: str | None = None  # the decimal mark, or the order of day and month, if the cells showed it
+    low: float = 0.0
+    high: float = 0.0
+
+    def show(self, value: float) -> str | None:
+        if self.kind == "category":
+            return self.levels[int(value)] if value >= 0 else None
+        return None if np.isnan(value) else show_date(value) if self.kind == "date" else show_number(value)
+
+    def written(self, values: Array) -> pl.Series:
+        """Many values as text."""
+        distinct, places = np.unique(values, return_inverse=True)
+        return pl.Series([self.show(value) for value in distinct.tolist()], dtype=pl.String).gather(places)
+
+
+class Quantities(NamedTuple):
+    """A column read as numbers or dates. `bad` marks the cells that hold something else."""
+
+    values: Array
+    bad: Array
+    unit: str = ""
+    style: str | None = None
+    doubt: str | None = None  # why the values cannot be trusted, should the column be used as this kind
+
+
+class Parser:
+    """Reads columns of one table as numbers or dates."""
+
+    def __init__(self, cells: Cells, reading: Reading) -> None:
+        self.cells, self._reading = cells, reading
+
+    @functools.cached_property
+    def _file_mark(self) -> str | None:
+        """The decimal mark that the whole table's first rows show."""
+        head = [
+            column
+            for column in self.cells.frame.head(1 + 100_000 // self.cells.frame.width)
+            if column.dtype == pl.String
+        ]
+        text = pl.concat([column.rename("") for column in head] or [pl.Series([], dtype=pl.String)]).str.strip_chars()
+        return read_numbers(text.filter(text.str.contains("[.,]")).unique()).mark()
+
+    def numbers(self, name: str, known: Column | None = None) -> Quantities:
+        cells, separator, given = self.cells.frame[name], self.cells.separator, self._reading.decimal
+        plain = plain_numbers(cells)
+        if plain is not None:
+            sure = cells.dtype != pl.String or not cells.head(1000).str.contains(".", literal=True).any()
+            if (
+                given == "point"
+                or cells.dtype != pl.String
+                or (sure and (plain == plain.round()).all())
+                or (given is None and not cells.head(1000).str.contains(r"^[-+]?(?:\d+|[1-9]\d{0,2}\.\d{3})$").all())
+            ):
+                return Quantities(plain.to_numpy(), np.zeros(len(cells), bool))
+        text = without_gaps(as_text(cells))
+        found = read_numbers(text)
+        mark, doubt = given or found.mark(), None
+        if mark is None and found.ambiguous.any():
+            cell = first(found.ambiguous)
+            mark = self._file_mark or (
+                "point" if separator == "," else known.style if known and separator == ";" else None
+            )
+            if mark is None and separator != ";" and "." in text[cell]:
+                mark = "point"
+            if mark is None:
+                doubt = (
+                    f"{self.cells.at(cell, name)}: {quote(text[cell])} can be {show_number(found.point[cell])} or "
+                    f"{show_number(found.comma[cell])}. Pass --decimal point or --decimal comma."
+                )
+        values = found.comma if mark == "comma" else found.point
+        if not given:  # a cell that can be read in one way only is read that way
+            values = values.fill_null(found.point).fill_null(found.comma)
+        units = found.unit.filter(values.is_not_null()).drop_nulls().rename("unit").value_counts().sort("count", "unit")
+        unit = units["unit"][-1] if len(units) else ""
+        other = (found.unit != unit).fill_null(False) & values.is_not_null()
+        if other.sum() > max(1, len(text) // 50):
+            cell = first(other)
+            doubt = f"{self.cells.at(cell, name)}: {quote(text[cell])} is not in {quote(unit)}, as other cells are. Use one unit."
+        if unit and units["count"][-1] == 1 < values.count() - 1 and not unit.endswith(("%", "$", "€", "£")):
+            other, unit = found.unit.is_not_null(), ""  # a slip such as "12a" is no unit
+        values = values.set(other, None)
+        return Quantities(values.to_numpy(), (values.is_null() & text.is_not_null()).to_numpy(), unit, mark, doubt)
+
+    def dates(self, name: str, known: Column | None = None) -> Quantities:
+        cells = self.cells.frame[name]
+        if (native := native_dates(cells)) is not None:
+            return Quantities(native.to_numpy(), np.zeros(len(cells), bool))
+        text = without_gaps(as_text(cells))
+        distinct = text.unique(maintain_order=True)
+        found = read_dates(distinct)
+        day_first, month_first = (
+            found.dmy.is_not_null() & found.mdy.is_null(),
+            found.mdy.is_not_null() & found.dmy.is_null(),
+        )
+        order, doubt = self._reading.dates, None
+        if order is None and day_first.any() != month_first.any():
+            order = "dmy" if day_first.any() else "mdy"
+        style = order or (known.style if known and not day_first.any() else None)
+        if style is None and found.ambiguous.any():
+            cell = distinct[first(found.ambiguous)]
+            doubt = (
+                f"{self.cells.at(first(text == cell), name)}: the column does not show whether {quote(cell)} has the "
+                "day or the month first. Pass --dates dmy or --dates mdy."
+            )
+        days = found.mdy if style == "mdy" else found.dmy if style else found.dmy.fill_null(found.mdy)
+        values = text.replace_strict(distinct, days, return_dtype=pl.Float64) if text.count() else text.cast(pl.Float64)
+        return Quantities(values.to_numpy(), (values.is_null() & text.is_not_null()).to_numpy(), "", style, doubt)
+
+    def accept(self, name: str, kind: Kind, found: Quantities, notes: list[str]) -> Array:
+        """The values, once it is settled that the column is of this kind."""
+        if found.doubt:
+            raise InputError(found.doubt)
+        if found.bad.any():
+            rows = np.flatnonzero(found.bad)
+            more = f", as do {counted(len(rows) - 1, 'more cell')} ({self.cells.place} {listing(self.cells.lines[rows[1:]].tolist())})"
+            notes.append(f"{self.complaint(name, kind, found)}, and counts as missing{more if len(rows) > 1 else ''}.")
+        return found.values
+
+    def complaint(self, name: str, kind: Kind, found: Quantities) -> str:
+        row = first(found.bad)
+        return f"{self.cells.at(row, name)}: {quote(self.cells.frame[name][row])} is not a {kind}"

@@ -1,0 +1,112 @@
+"""Reads new rows by the columns of a training table."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.errors import InputError
+from nearkin.options import Reading
+from nearkin.tables.categories import UNSEEN, encode
+from nearkin.tables.cells import Array, Cells, as_text, counted, first, listing, name_key, quote, suggestion
+from nearkin.tables.columns import Column, Parser, Quantities
+from nearkin.tables.table import Table
+
+
+class Schema(NamedTuple):
+    """What new rows are matched against."""
+
+    names: tuple[str, ...]  # of all columns of the training table, in order; empty for one that plays no part
+    named: bool
+    needed: tuple[Column, ...]
+    ids: tuple[str, ...]
+    target: str | None
+
+
+def _by_position(cells: Cells, schema: Schema) -> dict[str, str]:
+    given, needed = cells.frame.columns, {column.name for column in schema.needed}
+    layouts = [
+        schema.names,
+        [name for name in schema.names if name != schema.target],
+        [name for name in schema.names if name in needed or name in schema.ids],
+        [name for name in schema.names if name in needed],
+    ]
+    while True:
+        for layout in layouts:
+            if len(layout) == len(given):
+                return {name: theirs for name, theirs in zip(layout, given, strict=True) if name}
+        if len(given) < 2 or as_text(cells.frame[given[-1]]).count():
+            raise InputError(
+                f"{cells.origin} has {counted(cells.frame.width, 'column')} and no header that matches the training table. "
+                f"Add a header, or give these in order: {listing(layouts[-1], 12)}."
+            )
+        given = given[:-1]
+
+
+def pair_columns(cells: Cells, schema: Schema) -> dict[str, str]:
+    """For each training column that the new rows have, its name there."""
+    given = cells.frame.columns
+    keys = {name_key(name): name for name in given if name not in schema.names}
+    exact = set(given)
+    pairs = {name: name if name in exact else keys.get(name_key(name), "") for name in schema.names if name}
+    pairs = {name: theirs for name, theirs in pairs.items() if theirs}
+    if not cells.named or not (schema.named or pairs):
+        return _by_position(cells, schema)
+    return pairs
+
+
+def _in_known_unit(parser: Parser, name: str, column: Column, found: Quantities) -> Quantities:
+    if found.unit == "%" and not column.unit and -1 <= column.low <= column.high <= 1:
+        return found._replace(values=found.values / 100)  # training wrote shares as fractions
+    if found.unit and column.unit and found.unit != column.unit:
+        where = parser.cells.at(first(~np.isnan(found.values)), name)
+        raise InputError(
+            f"{where} is in {quote(found.unit)}, but the training table is in {quote(column.unit)}. Convert it."
+        )
+    return found
+
+
+def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tuple[Column, Array]:
+    """The values of one column of new rows, and the column with any spelling that they settled."""
+    if column.kind == "category":
+        text = as_text(parser.cells.frame[name])
+        codes = encode(text, column.levels, column.cased)
+        if unseen := text.filter(codes == UNSEEN).unique(maintain_order=True).to_list():
+            notes.append(
+                f"Training has no {listing(unseen)} in {quote(column.name)} ({counted((codes == UNSEEN).sum(), 'row')})."
+            )
+        return column, codes
+    if column.kind == "date":
+        found = parser.dates(name, column)
+    else:
+        found = _in_known_unit(parser, name, column, parser.numbers(name, column))
+    if found.bad.sum() > (~np.isnan(found.values)).sum():
+        raise InputError(
+            f"{parser.complaint(name, column.kind, found)}, as it is in training. Mend it, or leave it empty."
+        )
+    return replace(column, style=found.style or column.style), parser.accept(name, column.kind, found, notes)
+
+
+def conform(cells: Cells, schema: Schema, reading: Reading, also: Sequence[Column] = ()) -> Table:
+    """New rows with the training table's names and kinds. `also` are further columns that they must have."""
+    pairs, columns = pair_columns(cells, schema), (*schema.needed, *also)
+    if lacking := [column.name for column in columns if column.name not in pairs]:
+        spare = [name for name in cells.frame.columns if name not in pairs.values()]
+        hint = next(
+            (
+                f"It has {quote(name)}. {hint}"
+                for name in spare[:50]
+                if (hint := suggestion(name, lacking)).startswith("Did")
+            ),
+            None,
+        )
+        raise InputError(
+            f"{cells.origin} lacks the column {listing(lacking)}. {hint or 'Add it, even empty, or pass it to --ignore.'}"
+        )
+    parser, notes = Parser(cells, reading), cells.notes.copy()
+    read = [read_as(parser, pairs[column.name], column, notes) for column in columns]
+    frame = cells.frame[:, list(pairs.values())]
+    frame.columns = list(pairs)
+    values = {column.name: values for column, values in read}
+    return Table(replace(cells, frame=frame), tuple(column for column, _ in read), values, notes)

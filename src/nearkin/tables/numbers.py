@@ -1,0 +1,70 @@
+"""Numbers as people write them: with either decimal mark, thousands marks, signs of currency, and units."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
+_MINUS = r"\-\u2212\u2013"
+_SHAPE = (
+    rf"^'?(?<open>\()?(?<sign>[+{_MINUS}])?\s?(?<money>{_CURRENCY})?\s?(?<inner>[{_MINUS}(])?"
+    r"(?<digits>\d{1,3}(?:[\s'\u2019]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*)(?<power>[eE][+-]?\d+)?"
+    r"(?<after>-)?\s?(?<unit>[\p{L}\p{Sc}%‰°][\p{L}\p{Sc}%°/²³·^.]{0,11}[23]?)?(?<close>\))?$"
+)
+
+
+def _written_with(decimal: str, thousands: str) -> str:
+    return rf"^(?:[1-9]\d{{0,2}}(?:(?:[{thousands}]\d{{2,3}})*[{thousands}]\d{{3}})|\d*)(?:[{decimal}]\d*)?$"
+
+
+class Readings(NamedTuple):
+    """Each cell's value by either decimal mark, or null where it is no number that way, and its unit."""
+
+    point: pl.Series
+    comma: pl.Series
+    unit: pl.Series
+
+    @property
+    def any(self) -> pl.Series:
+        return self.point.is_not_null() | self.comma.is_not_null()
+
+    @property
+    def ambiguous(self) -> pl.Series:
+        return (self.point != self.comma).fill_null(False)
+
+    def mark(self) -> str | None:
+        """The decimal mark that most cells insist on."""
+        lead = self.comma.null_count() - self.point.null_count()
+        return None if lead == 0 else "point" if lead > 0 else "comma"
+
+
+def read_numbers(text: pl.Series) -> Readings:
+    parts = text.str.extract_groups(_SHAPE).struct.unnest()
+    digits = pl.col("digits").str.replace_all(r"[\s'\u2019]", "")
+    negative = pl.any_horizontal(pl.col("open", "inner", "after").is_not_null()) | (
+        pl.col("sign").fill_null("+") != "+"
+    )
+    paired = (pl.col("open").is_not_null() | (pl.col("inner") == "(").fill_null(False)) == pl.col("close").is_not_null()
+
+    def value(decimal: str, thousands: str) -> pl.Expr:
+        plain = digits.str.replace_all(thousands, "", literal=True).str.replace(decimal, ".", literal=True)
+        size = (plain + pl.col("power").fill_null("")).cast(pl.Float64, strict=False)
+        sound = digits.str.contains(_written_with(decimal, thousands)) & paired & size.is_finite()
+        return pl.when(sound).then(pl.when(negative).then(-size).otherwise(size))
+
+    unit = pl.coalesce("unit", "money").str.to_lowercase().str.strip_chars_end(".")
+    return Readings(*parts.select(point=value(".", ","), comma=value(",", "."), unit=unit))
+
+
+def plain_numbers(cells: pl.Series) -> pl.Series | None:
+    """The quick way for a clean column: its values, if every cell is empty or a finite number as programs write it."""
+    if not (cells.dtype.is_numeric() or cells.dtype == pl.String):
+        return None
+    values = cells.cast(pl.Float64, strict=False)
+    if values.null_count() != cells.null_count() or values.is_infinite().any():
+        return None
+    return values.fill_nan(None)
+
+
+def show_number(value: float) -> str:
+    return f"{value:.0f}" if value == round(value) and abs(value) < 1e15 else f"{value:.12g}"
