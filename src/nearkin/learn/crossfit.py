@@ -1,0 +1,43 @@
+"""Answers for rows that took no part in any choice: everything is fitted again without them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nearkin import progress
+from nearkin.compiled.jit import Array
+from nearkin.learn.examples import Examples
+from nearkin.learn.fitting import Wishes, fit_design
+from nearkin.learn.predictor import Answers, Predictor
+
+
+def make_folds(examples: Examples, subjects: Array | None, count: int) -> list[Array]:
+    """For rows in content order. Each class is spread evenly, or each subject is kept whole."""
+    rows = len(examples.targets)
+    fold = np.arange(rows) % count
+    if subjects is not None:
+        _, firsts, inverse, sizes = np.unique(subjects, return_index=True, return_inverse=True, return_counts=True)
+        turn = np.argsort(np.lexsort((firsts, -sizes))) % (2 * count)  # largest first, dealt there and back
+        fold = np.minimum(turn, 2 * count - 1 - turn)[inverse]
+    elif examples.classes:
+        _, firsts, inverse = np.unique(examples.targets, return_index=True, return_inverse=True)
+        fold[np.argsort(firsts[inverse], kind="stable")] = fold.copy()
+    return [members for number in range(count) if 0 < len(members := np.flatnonzero(fold == number)) < rows]
+
+
+def out_of_fold(
+    examples: Examples,
+    columns: Array,
+    wishes: Wishes,
+    threads: int,
+    folds: Sequence[Array],
+    task: str,
+    most: int | None = None,
+) -> tuple[list[Array], Answers]:
+    """The first `most` rows of each fold, and their answers end to end."""
+    answers = []
+    for fold in progress.steps(task, folds):
+        others = examples.take(np.delete(np.arange(len(examples.targets)), fold))
+        predictor = Predictor(fit_design(others, columns, wishes, threads), others, threads)
+        answers.append(predictor.answer_all(examples.values[fold[:most]]))
+    return [fold[:most] for fold in folds], Answers(*map(np.concatenate, zip(*answers, strict=True)))

@@ -1,0 +1,131 @@
+"""An additive trend, along which each neighbour is adjusted for how it differs from the query."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import spans
+from nearkin.learn.examples import Examples, moments
+from nearkin.learn.ramps import MOST_LEVELS, Basis, multiply
+
+PENALTIES = 30.0, 3.0, 0.3
+_MOST_RAMPS = 600
+_LEAST_PRIOR = 0.2  # rows' worth of belief that a level changes nothing
+
+
+class Trend(NamedTuple):
+    """A sum of ramps times `unit`, or for classes its softmax, plus an offset for each level of large categories."""
+
+    basis: Basis
+    slopes: Array  # (ramps + 1, outputs); the last row is the constant
+    unit: float  # 0 for classes
+    level_columns: tuple[int, ...] = ()
+    level_offsets: tuple[Array, ...] = ()  # (levels + 2, outputs); the last two rows serve unseen levels and gaps
+
+    def _sums(self, values: Array) -> Array:
+        parts = [
+            multiply(self.basis.design(self.basis.locate(values[span])), self.slopes[:-1])
+            for span in spans(len(values), 4096)
+        ]
+        sums: Array = np.concatenate(parts) + self.slopes[-1]
+        return sums
+
+    def _smooth(self, values: Array) -> Array:
+        return self._sums(values) * self.unit if self.unit else _softmax(self._sums(values))
+
+    def at(self, values: Array) -> Array:
+        result = self._smooth(values)
+        for column, offsets in zip(self.level_columns, self.level_offsets, strict=True):
+            result += offsets[values[:, column].astype(int)]
+        return result
+
+    def changes(self, start: Array, end: Array) -> Array:
+        """`at(end) - at(start)` for several rows and one, split by column: (rows, columns, outputs)."""
+        basis, changes = self.basis, np.zeros((*start.shape, self.slopes.shape[1]))
+        rises = basis.design(basis.locate(end)).astype(float) - basis.design(basis.locate(start))
+        np.add.at(changes, (slice(None), basis.columns[basis.owners()]), rises[:, :, None] * self.slopes[:-1])
+        if self.unit:
+            changes *= self.unit
+        else:  # a change of probability is that of its logarithm, times the logarithmic mean of its ends
+            before, after = self._smooth(start).clip(1e-300), self._smooth(end).clip(1e-300)
+            logs = np.log(after) - np.log(before)
+            mean = np.divide(after - before, logs, out=before.copy(), where=np.abs(logs) > 1e-9)[:, None]
+            changes = mean * (changes - (mean * changes).sum(axis=2, keepdims=True) / mean.sum(axis=2, keepdims=True))
+        for column, offsets in zip(self.level_columns, self.level_offsets, strict=True):
+            changes[:, column] += offsets[int(end[0, column])] - offsets[start[:, column].astype(int)]
+        return changes
+
+
+def _softmax(sums: Array) -> Array:
+    powers: Array = np.exp(sums - sums.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def _logistic(design: Array, outcomes: Array, importance: Array, gram: Array, penalty: Array) -> Array:
+    """Softmax regression by L-BFGS, in coordinates in which the curvature is nearly round."""
+    from scipy.optimize import minimize
+
+    whiten = np.linalg.inv(np.linalg.cholesky(0.03 * gram + np.diag(penalty))).T
+    rows, form = design @ whiten.astype(np.float32), whiten.T * penalty @ whiten
+    truth, weights = outcomes.T.astype(np.float32), importance.astype(np.float32)
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        slopes = flat.reshape(len(truth), -1)
+        sums = slopes.astype(np.float32) @ rows.T
+        sums -= sums.max(axis=0)
+        powers, pulled = np.exp(sums), slopes @ form
+        totals = powers.sum(axis=0)
+        misfit = (np.log(totals) - (sums * truth).sum(axis=0)) @ importance
+        return misfit + (slopes * pulled).sum() / 2, (((powers / totals - truth) * weights) @ rows + pulled).ravel()
+
+    found = minimize(loss, np.zeros(len(truth) * len(whiten)), jac=True, method="L-BFGS-B", options={"maxiter": 20})
+    slopes: Array = whiten @ found.x.reshape(len(truth), -1).T
+    return slopes
+
+
+def fit_trends(examples: Examples, basis: Basis, relevance: Array, penalties: tuple[float, ...]) -> Iterator[Trend]:
+    """One trend for each penalty. Columns that the distance found relevant are penalised less."""
+    keep = relevance >= np.sort(relevance)[-_MOST_RAMPS:][0] * (1 + 1e-9 * (len(relevance) > _MOST_RAMPS))
+    keep |= not keep.any()
+    basis, relevance = basis.select(keep[basis.starts[:-1]]), relevance[keep]
+    sizes = basis.even * (relevance / np.sqrt(np.mean(relevance**2))) ** 0.3
+    rises, importance = basis.design(basis.locate(examples.values)), examples.importance()
+    centre = rises.mean(axis=0)
+    design = np.column_stack([(rises - centre) * sizes.astype(np.float32), np.ones(len(rises), np.float32)])
+    weighted = design * importance.astype(np.float32)[:, None]
+    gram = (weighted.T @ design).astype(np.float64)
+    gram += np.diag(1e-5 * gram.diagonal())  # outweighs the rounding in float32
+    # Classes are numbered by first appearance, so that their names cannot change the rounding.
+    labels = np.argsort([np.argmax(column) for column in examples.outcomes().T], kind="stable")
+    mean, unit = (0.0, 0.0) if examples.classes else moments(examples.targets)
+    for strength in penalties:
+        penalty = np.append(np.full(len(sizes), strength), 1e-3)
+        if examples.classes:
+            found = _logistic(design, examples.outcomes()[:, labels], importance, gram, penalty)[:, np.argsort(labels)]
+        else:
+            found = np.linalg.solve(
+                gram + np.diag(penalty), weighted.T @ ((examples.outcomes() - mean) / unit).astype(np.float32)
+            )
+        slopes = found[:-1] * sizes[:, None]
+        constant = found[-1] - centre @ slopes + (mean / unit if unit else 0)
+        yield _with_levels(Trend(basis, np.vstack([slopes.astype(np.float32), constant]), unit), examples)
+
+
+def _with_levels(trend: Trend, examples: Examples) -> Trend:
+    """Add shrunken mean residuals for categories with more levels than the basis holds."""
+    large = tuple(column for column, levels in enumerate(examples.levels) if levels > MOST_LEVELS)
+    if not large:
+        return trend
+    residuals, tables = examples.outcomes() - trend.at(examples.values), []
+    for column in large:  # each on its own, so that their order does not matter
+        size = examples.levels[column] + 2
+        codes = examples.values[:, column].astype(int) % size
+        counts = np.bincount(codes, minlength=size)[:, None]
+        sums = np.column_stack([np.bincount(codes, residual, size) for residual in residuals.T])
+        # The levels' means vary by chance, and by more than that only if they matter.
+        noise = float(residuals.var(axis=0).sum()) + 1e-300
+        signal = (float((sums**2 / counts.clip(1)).sum()) - noise * np.count_nonzero(counts)) / len(codes)
+        tables.append(sums / (counts + min(max(noise / max(signal, noise * 1e-6) - 1, _LEAST_PRIOR), 1e6)))
+    return trend._replace(level_columns=large, level_offsets=tuple(tables))
