@@ -7,21 +7,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearkin.errors import InputError
-    from nearkin.model import Evaluation, Model, evaluate, fit
-    from nearkin.search import Hits, Index
-
-__all__ = ["Evaluation", "Hits", "Index", "InputError", "Model", "evaluate", "fit"]
+    from nearkin.errors import InputError as InputError
+    from nearkin.errors import Note as Note
+    from nearkin.model.auditing import audit as audit
+    from nearkin.model.evaluation import evaluate as evaluate
+    from nearkin.model.inspection import inspect as inspect
+    from nearkin.model.model import Model as Model
+    from nearkin.model.model import fit as fit
+    from nearkin.model.model import load as load
+    from nearkin.model.similarity import similar as similar
+    from nearkin.neighbors.auto import AutoClassifier as AutoClassifier
+    from nearkin.neighbors.auto import AutoRegressor as AutoRegressor
+    from nearkin.report.figures import plot as plot
+    from nearkin.search import Hits as Hits
+    from nearkin.search import Index as Index
 
 _HOMES = {
-    "Evaluation": "model",
+    "AutoClassifier": "neighbors.auto",
+    "AutoRegressor": "neighbors.auto",
     "Hits": "search",
     "Index": "search",
     "InputError": "errors",
-    "Model": "model",
-    "evaluate": "model",
-    "fit": "model",
+    "Model": "model.model",
+    "Note": "errors",
+    "audit": "model.auditing",
+    "evaluate": "model.evaluation",
+    "fit": "model.model",
+    "inspect": "model.inspection",
+    "load": "model.model",
+    "plot": "report.figures",
+    "similar": "model.similarity",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

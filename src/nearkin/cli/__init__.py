@@ -1,0 +1,25 @@
+"""The `nearkin` command: parse the arguments, call the model, print."""
+
+import os
+import sys
+
+from nearkin.cli.commands import app
+from nearkin.cli.terminal import reporting, say
+from nearkin.errors import InputError
+
+
+def main() -> None:
+    try:
+        try:
+            with reporting():
+                app(prog_name="nearkin")
+        finally:
+            sys.stdout.flush()
+    except InputError as error:
+        say(f"Error: {error}")
+        sys.exit(2)
+    except MemoryError:
+        say("Error: there is not enough memory for this table. Use fewer rows or columns.")
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it flushes at exit

@@ -1,0 +1,109 @@
+"""What SOURCE and NEW stand for."""
+
+import dataclasses
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+from nearkin.cli.terminal import paused, say
+from nearkin.errors import InputError
+from nearkin.model import storage
+from nearkin.model.model import Model, load
+from nearkin.model.summary import decisions, left_out
+from nearkin.model.training import prepare
+from nearkin.options import Options, Reading
+from nearkin.tables.cells import Cells, find_column, quote
+from nearkin.tables.columns import Column
+from nearkin.tables.frames import cells_of
+from nearkin.tables.matching import Schema, conform
+from nearkin.tables.sources import read_batches, read_cells
+
+
+def open_source(source: str, options: Options, allowed: Sequence[str] = ()) -> Model | Cells:
+    """A saved model, whose options are fixed but for those `allowed`, or a table's cells."""
+    if not storage.is_model(source):
+        return read_cells(source, options)
+    model = load(source)
+    for option in dataclasses.fields(Options):
+        value = getattr(options, option.name)
+        same = option.name in ("target", "task") and value == getattr(model, option.name)
+        if value != option.default and not (hasattr(Reading, option.name) or option.name in allowed or same):
+            raise InputError(f"--{option.name} was settled when {source} was fitted. Leave it out, or fit again.")
+    return model
+
+
+def _typed(pairs: Sequence[tuple[str, str]]) -> Cells:
+    return dataclasses.replace(
+        cells_of([(name, [value]) for name, value in pairs], "the typed row"), named=True, place=""
+    )
+
+
+def open_new(arguments: Sequence[str], source: Model | Cells, reading: Reading) -> tuple[Cells | None, Iterator[Cells]]:
+    """The first batch of the new rows, if any were given, and all batches."""
+    names = (
+        source.frame.columns if isinstance(source, Cells) else [name for name in source.training.schema.names if name]
+    )
+    if not arguments:
+        return None, iter(())
+    if len(arguments) == 1 and ("=" not in arguments[0] or Path(arguments[0]).exists()):
+        batches = read_batches(arguments[0], reading, names)
+        first = next(batches)
+        return first, chain([first], batches)
+    pairs: dict[str, str] = {}
+    for argument in arguments:
+        if "=" not in argument:
+            raise InputError(
+                f"{quote(argument)} is not column=value. Give one file of new rows, or type one row, quoting any spaces."
+            )
+        name = max(
+            (name for name in names if argument.startswith(f"{name}=")), key=len, default=argument.partition("=")[0]
+        )
+        column = find_column(name, names, source.origin if isinstance(source, Cells) else "The model")
+        if column in pairs:
+            raise InputError(f"{quote(column)} is given twice. Give each column once.")
+        pairs[column] = argument[len(name) + 1 :]
+    return (row := _typed(list(pairs.items()))), iter([row])
+
+
+def _ask(column: Column, schema: Schema, reading: Reading) -> str:
+    hint = (
+        ", ".join(column.levels[:6]) + ", ..." * (len(column.levels) > 6)
+        or f"{column.show(column.low)} to {column.show(column.high)}"
+    )
+    while True:
+        with paused():
+            say(f"{column.name} ({hint})? ", end="")
+            answer = sys.stdin.readline()
+        if not answer:
+            raise InputError("The input ended before the row was complete.")
+        try:
+            conform(_typed([(column.name, answer.strip())]), schema._replace(needed=(column,)), reading)
+        except InputError as error:
+            say(str(error))
+        else:
+            return answer.strip()
+
+
+def ask_for_row(schema: Schema, reading: Reading) -> Iterator[Cells]:
+    say("Type each value, or just Enter if it is not known.")
+    return iter([_typed([(column.name, _ask(column, schema, reading)) for column in schema.needed])])
+
+
+def check_new(arguments: Sequence[str], source: str) -> None:
+    if not arguments and (source == "-" or not sys.stdin.isatty()):
+        raise InputError("There are no new rows. Name a file (- for standard input), or type one row as column=value.")
+    if source == "-" and "-" in arguments:
+        raise InputError("Standard input can hold the table or the new rows, not both. Put one in a file.")
+
+
+def fitted(source: Model | Cells, options: Options, new: Cells | None = None) -> Model:
+    """The model, fitted now if need be, with what was decided said aloud."""
+    if isinstance(source, Model):
+        return source
+    training, table = prepare(source, options, new)
+    if new is not None:
+        conform(new.take(slice(0)), training.schema, options)  # a missing column is named before the wait, not after
+    model = Model(training)
+    say(*decisions(training, model.design), *left_out(table))
+    return model

@@ -1,0 +1,106 @@
+"""Notes and progress, on standard error."""
+
+import contextlib
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from nearkin import progress
+from nearkin.errors import Note
+from nearkin.inert import inert
+
+_PATIENCE = 1.0  # seconds before a bar appears
+_MOST_NOTES = 40
+
+
+def say(*lines: str, end: str = "\n") -> None:
+    with _bars.paused():
+        for line in lines:
+            print(inert(line), end=end, file=sys.stderr, flush=True)
+
+
+class _Bars:
+    """Shows the outermost task once it has lasted a while."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[str, tuple[int, int | None]] = {}
+        self._display: Any = None
+        self._lock, self._told = threading.RLock(), False
+
+    def hear(self, name: str, done: int, total: int | None) -> None:
+        with self._lock:
+            if name == progress.COMPILING and not self._told:
+                self._told = True
+                say("Compiling for this computer. This happens once, and takes a few seconds.")
+            if done == total:
+                self._tasks.pop(name, None)
+            else:
+                self._tasks[name] = done, total
+            if not self._tasks:
+                self.clear()
+
+    def draw(self) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        with self._lock:
+            if not self._tasks:
+                return
+            name, (done, total) = next(iter(self._tasks.items()))
+            if self._display is None:
+                columns = TextColumn("{task.description}"), BarColumn()
+                self._display = Progress(
+                    *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+                )
+                self._display.add_task("", total=None)
+                self._display.start()
+            self._display.tasks[0].total = total
+            self._display.update(
+                0, description=f"{name} ({done:,} rows)" if done and not total else name, completed=done
+            )
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._display is not None:
+                self._display.stop()
+                self._display = None
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._lock:
+            self.clear()
+            yield
+
+
+_bars = _Bars()
+paused = _bars.paused
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    said: set[str] = set()
+    finished = threading.Event()
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        if str(message) not in said and len(said) <= _MOST_NOTES:
+            said.add(str(message))
+            say(str(message) if len(said) <= _MOST_NOTES else "Further notes are not shown.")
+
+    def keep_drawing() -> None:
+        wait = _PATIENCE
+        while not finished.wait(wait):
+            _bars.draw()
+            wait = 0.2
+
+    if sys.stderr.isatty():
+        threading.Thread(target=keep_drawing, daemon=True).start()
+    with warnings.catch_warnings(), progress.listening(_bars.hear):
+        warnings.simplefilter("always", Note)
+        warnings.showwarning = show
+        try:
+            yield
+        finally:
+            finished.set()
+            _bars.clear()

@@ -1,0 +1,1 @@
+"""A table and a target: fit, predict, explain, evaluate, audit, and the model file."""

@@ -1,0 +1,222 @@
+"""An honest score: from rows that took no part in any choice."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.compiled.threads import usable_cores
+from nearkin.errors import InputError, note
+from nearkin.learn.crossfit import make_folds, out_of_fold
+from nearkin.learn.examples import moments
+from nearkin.learn.fitting import Wishes, fit_design
+from nearkin.learn.predictor import Answers, Predictor
+from nearkin.model.display import Block, Listing, Shown, show
+from nearkin.model.training import Training, feature_values, make_wishes, prepare
+from nearkin.options import Options
+from nearkin.tables.cells import Array, as_text, counted, listing, quote
+from nearkin.tables.matching import conform
+from nearkin.tables.sources import read_cells
+
+_FOLDS, _MOST_SCORED = 5, 4000  # rows of each fold
+_MANY_COPIES = 0.05
+_SHOWN_CLASSES = 30
+TEXTBOOK = make_wishes(Options(plain=True))
+
+
+class _Trial(NamedTuple):
+    """Class numbers or values for each scored row: -1 is a class that training lacks, and -2 or NaN no answer."""
+
+    truth: Array
+    ours: Array
+    textbook: Array
+    guess: Array
+    copied: Array  # whether training holds a row with the same features
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Shown):
+    """The scores are attributes, and the keys of `to_dict()`: `accuracy` or `rmse`, `spread`, `guessing` and more."""
+
+    scores: dict[str, Any]
+    truth: Array
+    predicted: Array
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.__dict__.get("scores", ()):
+            raise AttributeError(f"This evaluation has no {name!r}.")
+        return self.scores[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(self.scores)
+
+    def blocks(self) -> list[Block]:
+        s, classes = self.scores, self.task == "classification"
+        measure, figure = ("accuracy", "{:.3f}".format) if classes else ("rmse", show)
+        rows = [
+            ("nearkin", f"{figure(s[measure])} ± {figure(s['spread']) if classes else show(s['spread'], 2)}"),
+            ("textbook kNN", figure(s["textbook"])),
+            ("guessing", figure(s["guessing"])),
+        ]
+        lines: list[Block] = [
+            f"{quote(s['target'])} ({self.task}), scored on {counted(s['scored'], 'row')} by {s['method']}. The ± is one standard error.",
+            Listing(["", "accuracy" if classes else "RMSE"], rows),
+        ]
+        if not classes:
+            lines.append(f"MAE {show(s['mae'])}, R² {'undefined' if s['r2'] is None else show(s['r2'], 3)}.")
+        elif s["unbalanced"]:
+            lines.append(
+                f"The classes are unbalanced. Balanced accuracy, the mean over classes, is {s['balanced_accuracy']:.3f}."
+            )
+        if copies := s.get("copies"):
+            rest = (
+                f" On the others the {'accuracy' if classes else 'RMSE'} is {figure(copies[measure])}."
+                if measure in copies
+                else ""
+            )
+            lines.append(f"{copies['share']:.0%} of the scored rows have an exact copy in training.{rest}")
+        if s.get("unseen_labels"):
+            lines.append(f"Training lacks the label {listing(s['unseen_labels'])}. Those rows count as wrong.")
+        if s["unanswered"]:
+            lines.append(
+                f"No answer for {counted(s['unanswered'], 'row')}: {'they count as wrong' if classes else 'they are not scored'}."
+            )
+        if s.get("confusion") and len(s["labels"]) <= _SHOWN_CLASSES:
+            counts = [(label, *row) for label, row in zip(s["labels"], s["confusion"], strict=True)]
+            lines.append(Listing(["actual \\ predicted", *map(str, s["labels"])], counts))
+        return lines
+
+
+def _predicted(answers: Answers, classes: int) -> Array:
+    return np.where(answers.labels < 0, -2, answers.labels) if classes else answers.scores[:, 0]
+
+
+def _guess(targets: Array, classes: int, count: int) -> Array:
+    return np.full(count, np.bincount(targets).argmax() if classes else moments(targets)[0])
+
+
+def row_kinds(values: Array) -> Array:
+    """A number for each row that equal rows share."""
+    cells = np.ascontiguousarray(np.where(np.isnan(values), np.nan, values + 0.0))
+    return np.unique(cells.view(f"V{8 * cells.shape[1]}").ravel(), return_inverse=True)[1]
+
+
+def _cross_validate(training: Training) -> tuple[_Trial, str]:
+    examples, classes = training.examples, training.examples.classes
+    folds = make_folds(examples, training.subjects, _FOLDS)
+    if not folds:
+        raise InputError(
+            f"Scoring needs at least two {'rows' if training.subjects is None else 'groups'}. Add some, or pass --test."
+        )
+    found = {
+        wishes: out_of_fold(examples, training.columns, wishes, usable_cores(), folds, "Cross-validating", _MOST_SCORED)
+        for wishes in dict.fromkeys([training.wishes, TEXTBOOK])
+    }
+    scored, kinds = found[TEXTBOOK][0], row_kinds(examples.values)
+    pairs = list(zip(folds, scored, strict=True))
+    trial = _Trial(
+        examples.targets[np.concatenate(scored)],
+        *(_predicted(found[wishes][1], classes) for wishes in (training.wishes, TEXTBOOK)),
+        guess=np.concatenate([_guess(np.delete(examples.targets, fold), classes, len(rows)) for fold, rows in pairs]),
+        copied=np.concatenate([np.isin(kinds[rows], np.delete(kinds, fold)) for fold, rows in pairs]),
+    )  # type: ignore[misc]
+    return trial, f"{len(folds)}-fold cross-validation{' by group' * (training.subjects is not None)}"
+
+
+def _test(training: Training, source: Any, options: Options) -> tuple[_Trial, list[str]]:
+    examples, target = training.examples, training.target
+    table = conform(read_cells(source, options, training.schema.names), training.schema, options, also=[target])
+    truth, values = table.values[target.name], feature_values(table, training.schema.needed)
+    labelled = truth != -1 if target.kind == "category" else ~np.isnan(truth)
+    if not labelled.any():
+        raise InputError(f"{table.cells.origin} has no row with a {quote(target.name)} to score against.")
+    note(
+        *table.notes,
+        *([] if labelled.all() else [f"Not scored: {counted(int((~labelled).sum()), 'test row')} with no target."]),
+    )
+    usable = np.any([table.has_value(column.name) for column in training.schema.needed], axis=0)[labelled]
+    truth, values, unseen = truth[labelled], values[labelled], []
+    if examples.classes:
+        truth = np.where(np.isin(truth, training.labels), np.searchsorted(training.labels, truth), -1)
+        unseen = as_text(table.cells.frame[target.name]).filter(labelled).filter(truth < 0).unique().sort().to_list()
+
+    def answer(wishes: Wishes) -> Array:
+        predictor = Predictor(fit_design(examples, training.columns, wishes, usable_cores()), examples, usable_cores())
+        return np.where(
+            usable, _predicted(predictor.answer_all(values), examples.classes), -2 if examples.classes else np.nan
+        )
+
+    kinds, guess = (
+        row_kinds(np.vstack([values, examples.values])),
+        _guess(examples.targets, examples.classes, len(truth)),
+    )
+    return _Trial(
+        truth, answer(training.wishes), answer(TEXTBOOK), guess, np.isin(kinds[: len(truth)], kinds[len(truth) :])
+    ), unseen
+
+
+def _score(predicted: Array, truth: Array, classes: int) -> tuple[float, float]:
+    """The accuracy or RMSE, and its standard error."""
+    if classes:
+        return float((predicted == truth).mean()), float((predicted == truth).std() / np.sqrt(len(truth)))
+    errors = (predicted - truth)[~np.isnan(predicted)]
+    if not len(errors):
+        raise InputError("No row got an answer, so there is nothing to score. Use a larger --radius.")
+    unit = float(np.abs(errors).max()) or 1.0
+    squares = np.square(errors / unit)
+    return unit * float(np.sqrt(squares.mean())), unit * float(squares.std() / 2 / np.sqrt(squares.sum() or 1))
+
+
+def evaluate_training(training: Training, options: Options, test: Any = None) -> Evaluation:
+    classes, training = training.examples.classes, training.ordered
+    if test is None:
+        (trial, method), unseen = _cross_validate(training), []
+    else:
+        (trial, unseen), method = _test(training, test, options), "a separate test table"
+    measure, (score, spread) = "accuracy" if classes else "rmse", _score(trial.ours, trial.truth, classes)
+    answered = trial.ours >= 0 if classes else ~np.isnan(trial.ours)
+    scores = {
+        "task": training.task,
+        "rows": len(training.lines if test is None else trial.truth),
+        measure: score,
+        "spread": spread,
+    }
+    scores |= {
+        name: _score(rival, trial.truth, classes)[0]
+        for name, rival in (("guessing", trial.guess), ("textbook", trial.textbook))
+    }
+    scores |= {
+        "target": training.target.name,
+        "method": method,
+        "scored": len(trial.truth),
+        "unanswered": int((~answered).sum()),
+    }
+    if classes:
+        known = trial.truth >= 0
+        sizes = np.bincount(trial.truth[known], minlength=classes)
+        rights = np.bincount(trial.truth[trial.ours == trial.truth], minlength=classes)[sizes > 0] / sizes[sizes > 0]
+        scores |= {
+            "balanced_accuracy": float(rights.sum() / max(len(rights), 1)),
+            "unseen_labels": unseen,
+            "labels": training.classes.to_list(),
+        }
+        scores["unbalanced"] = bool(sizes.max() > 1.5 * sizes[sizes > 0].min(initial=sizes.max()))
+        if classes <= 1000:
+            cells = (trial.truth * classes + trial.ours)[known & answered]
+            scores["confusion"] = np.bincount(cells, minlength=classes**2).reshape(classes, classes).tolist()
+    else:
+        truth = trial.truth[answered]
+        scores["mae"] = moments(np.abs(trial.ours[answered] - truth))[0]
+        scores["r2"] = 1 - (score / moments(truth)[1]) ** 2 if truth.min() < truth.max() else None
+    if trial.copied.mean() >= _MANY_COPIES:
+        fresh = ~trial.copied & (answered | bool(classes))
+        scores["copies"] = {"share": float(trial.copied.mean())} | (
+            {measure: _score(trial.ours[fresh], trial.truth[fresh], classes)[0]} if fresh.any() else {}
+        )
+    return Evaluation(scores, trial.truth, trial.ours)
+
+
+def evaluate(table: Any, target: str | int | None = None, test: Any = None, **options: Any) -> Evaluation:
+    """Score the model that `fit` would make, by cross-validation or on a `test` table, beside simpler rivals."""
+    settings = replace(Options.named(options), target=target)
+    return evaluate_training(prepare(table, settings)[0], settings, test)

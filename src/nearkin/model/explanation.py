@@ -1,0 +1,197 @@
+"""Why a row got its prediction, laid out like a valuer's grid of comparable sales."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nearkin.learn.breakdown import Breakdown, break_down
+from nearkin.learn.predictor import Predictor
+from nearkin.model.display import Block, Listing, Shown, show
+from nearkin.model.queries import Queries
+from nearkin.model.training import Training
+from nearkin.tables.cells import Array, as_text, counted, quote
+
+_NEIGHBOURS, _IN_GRID, _COLUMNS = 10, 4, 8  # listed, shown side by side, and shown
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """A training row that voted. Its `outcome` is its value, or 1 if it is of the predicted class."""
+
+    name: str
+    line: int
+    values: dict[str, str | None]
+    target: str | None
+    distance: float
+    share: float
+    outcome: float
+    differs_most: list[str]
+    adjustments: dict[str, float]
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation(Shown):
+    """`vote` + all `adjustments` + `limit` = `total`: the predicted value, or the predicted class's share of the vote.
+
+    `vote` sums share times outcome over the `neighbours` and the `others`. `limit` keeps a value in training's range.
+    """
+
+    target: str
+    task: str
+    ids: dict[str, Any]
+    row: dict[str, str | None]
+    result: dict[str, Any]  # as from `predict`
+    neighbours: list[Neighbour] = field(default_factory=list)
+    others: dict[str, float] = field(default_factory=dict)  # their count, share and mean outcome
+    vote: float = 0.0
+    adjustments: dict[str, float] = field(default_factory=dict)
+    limit: float = 0.0
+    total: float = 0.0
+
+    @property
+    def prediction(self) -> Any:
+        return self.result["prediction"]
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = asdict(self)
+        return {**parts.pop("result"), **parts}
+
+    def _amount(self, value: float, signed: bool = True) -> str:
+        text = f"{abs(value):.1%}" if self.task == "classification" else show(abs(value), 3 if signed else 4)
+        return ("-" if value < 0 else "+" * signed) + text
+
+    def _headline(self) -> list[Block]:
+        result, who = self.result, "".join(f"{name} {value}: " for name, value in self.ids.items())
+        if self.prediction is None:
+            return [f"{who}No prediction: the row has nothing usable in it, or no training row is within the radius."]
+        line = f"{who}{self.target} = {show(self.prediction)}"
+        if result.get("probability") is not None:
+            line += f", with a probability of {min(result['probability'], 0.99):.0%}{' or more' * (result['probability'] > 0.99)}"
+        if "low" in result:
+            line += f", likely between {show(result['low'])} and {show(result['high'])}"
+        if "plausible" in result:
+            line += f" (plausible: {show(result['plausible'])})"
+        return [
+            f"{line}.",
+            *(
+                [f"Take care: its {quote(result['unusual'])} is unlike anything in training."]
+                if result["unusual"]
+                else []
+            ),
+        ]
+
+    def _grid(self) -> Listing:
+        shown = self.neighbours[:_IN_GRID]
+        weight = {name: sum(abs(n.adjustments.get(name, 0)) * n.share for n in shown) for name in self.row}
+        named = {name for neighbour in shown for name in neighbour.differs_most}
+        chosen = set(sorted(self.row, key=lambda name: (-weight[name], name not in named))[:_COLUMNS])
+
+        def cell(value: str | None, change: float) -> str:
+            slight = abs(change) < 5e-4 * (1 if self.task == "classification" else abs(self.total))
+            return (value or "?") + ("" if slight else f" ({self._amount(change)})")
+
+        rows = [
+            [name, self.row[name] or "?", *(cell(n.values[name], n.adjustments.get(name, 0)) for n in shown)]
+            for name in self.row
+            if name in chosen
+        ]
+        if rest := [name for name in self.row if name not in chosen]:
+            rows.append(
+                [
+                    f"{len(rest)} others",
+                    "",
+                    *(cell("...", sum(n.adjustments.get(name, 0) for name in rest)) for n in shown),
+                ]
+            )
+        rows.append([self.target, "", *(cell(n.target, sum(n.adjustments.values())) for n in shown)])
+        return Listing(["", "new row", *(neighbour.name for neighbour in shown)], rows)
+
+    def _sum(self) -> Listing:
+        ranked, what = (
+            list(self.adjustments.items()),
+            f"vote for {self.prediction}" if self.task == "classification" else "mean",
+        )
+        parts = [(f"adjusted for {name}", amount) for name, amount in ranked[:_COLUMNS]]
+        if rest := ranked[_COLUMNS:]:
+            parts.append((f"adjusted for {counted(len(rest), 'other')}", sum(amount for _, amount in rest)))
+        if self.limit:
+            parts.append(("kept within the range seen", self.limit))
+        rows = [(label, self._amount(amount)) for label, amount in parts]
+        return Listing(
+            ["how it adds up", ""],
+            [
+                (f"neighbours' {what}", self._amount(self.vote, False)),
+                *rows,
+                ("total", self._amount(self.total, False)),
+            ],
+        )
+
+    def blocks(self) -> list[Block]:
+        if not self.neighbours:
+            return self._headline()
+        voters: list[Any] = [
+            (n.name, n.target, show(n.distance, 3), f"{n.share:.1%}", n.differs_most) for n in self.neighbours
+        ]
+        if self.others:
+            mean = f"{self._amount(self.others['outcome'], False)}{f' {self.prediction}' * (self.task == 'classification')}"
+            voters.append((counted(int(self.others["count"]), "other"), mean, "", f"{self.others['share']:.1%}", ""))
+        table = Listing(["neighbour", self.target, "distance", "vote", "differs most in"], voters)
+        return [*self._headline(), table, self._grid(), *([self._sum()] if self.adjustments else [])]
+
+
+def _ranked(amounts: Array, names: list[str]) -> dict[str, float]:
+    return {names[at]: float(amounts[at]) for at in np.argsort(-np.abs(amounts), kind="stable") if amounts[at]}
+
+
+def _neighbour(training: Training, parts: Breakdown, at: int) -> Neighbour:
+    columns, row = training.schema.needed, int(parts.rows[at])
+    names, gaps = [column.name for column in columns], parts.differences[at]
+    return Neighbour(
+        name=training.name_of(row),
+        line=int(training.lines[row]),
+        values={
+            column.name: column.show(value)
+            for column, value in zip(columns, training.examples.values[row], strict=True)
+        },
+        target=training.outcome(row),
+        distance=float(parts.distances[at]),
+        share=float(parts.shares[at]),
+        outcome=float(parts.outcomes[at]),
+        differs_most=list(_ranked(gaps * (gaps > gaps.max() / 3), names))[:2],
+        adjustments=_ranked(parts.adjustments[at], names),
+    )
+
+
+def explain(
+    training: Training, predictor: Predictor, queries: Queries, row: int, result: dict[str, Any]
+) -> Explanation:
+    columns, query = training.schema.needed, queries.values[row : row + 1]
+    cells = {
+        c.name: c.show(value) or as_text(queries.cells.frame[c.name][row : row + 1])[0]
+        for c, value in zip(columns, query[0], strict=True)
+    }
+    head = training.target.name, training.task, {column.name: column[row] for column in queries.ids}, cells, result
+    if result["prediction"] is None:
+        return Explanation(*head)
+    answers = predictor.answer(query)
+    output = int(answers.labels[0]) if training.examples.classes else 0
+    parts, total = break_down(predictor, query, output), float(answers.scores[0, output])
+    vote, adjustments, rest = (
+        float(parts.shares @ parts.outcomes),
+        parts.shares @ parts.adjustments,
+        parts.shares[_NEIGHBOURS:],
+    )
+    others = (
+        {
+            "count": len(rest),
+            "share": float(rest.sum()),
+            "outcome": float(rest @ parts.outcomes[_NEIGHBOURS:] / rest.sum()),
+        }
+        if len(rest)
+        else {}
+    )
+    limited = not training.examples.classes and total in predictor.limits and adjustments.any()
+    neighbours = [_neighbour(training, parts, at) for at in range(min(len(parts.rows), _NEIGHBOURS))]
+    limit = total - vote - float(adjustments.sum()) if limited else 0.0
+    return Explanation(*head, neighbours, others, vote, _ranked(adjustments, list(cells)), limit, total)

@@ -1,0 +1,109 @@
+"""How a table was read, and the columns that the user's options name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+from nearkin.errors import InputError
+from nearkin.model.display import Block, Listing, Shown
+from nearkin.options import Options
+from nearkin.tables.cells import Cells, counted, find_column, quote
+from nearkin.tables.columns import MEASURED, Column, Kind
+from nearkin.tables.sources import read_cells
+from nearkin.tables.table import Table, type_table
+
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
+
+
+class Chosen(NamedTuple):
+    target: str | None
+    ignored: set[str]
+    ids: list[str]
+    group: str | None
+    kinds: dict[str, Kind]
+
+
+def choose_columns(cells: Cells, options: Options) -> Chosen:
+    names = cells.frame.columns
+
+    def one(choice: str | int | None) -> str | None:
+        return None if choice is None else find_column(choice, names, cells.origin)
+
+    def several(choices: Sequence[str | int]) -> list[str]:
+        parts = (
+            part
+            for choice in choices
+            for part in (choice.split(",") if isinstance(choice, str) and choice not in names else [choice])
+        )
+        return list(dict.fromkeys(find_column(part, names, cells.origin) for part in parts))
+
+    target, group, ids, ignored = (
+        one(options.target),
+        one(options.group),
+        several(options.id),
+        set(several(options.ignore)),
+    )
+    kinds: dict[str, Kind] = dict.fromkeys(ids, "id")
+    for setting in options.kind:
+        name, _, kind = setting.rpartition("=")
+        if kind not in MEASURED:
+            raise InputError(f"--kind takes COLUMN=number, COLUMN=category or COLUMN=date, not {quote(setting)}.")
+        kinds[find_column(name, names, cells.origin)] = cast("Kind", kind)
+    if target in {*ignored, *ids, group} - {None}:
+        raise InputError(f"{quote(target)} is the target, so it cannot also be given to --ignore, --id or --group.")
+    if group:
+        kinds[group] = "category"
+    return Chosen(target, ignored - {*ids, group}, [name for name in ids if name != group], group, kinds)
+
+
+def _details(column: Column) -> str:
+    if column.kind == "category":
+        return f"{len(column.levels):,}: {', '.join(column.levels[:12])}"
+    return (
+        f"{column.show(column.low)} to {column.show(column.high)} {column.unit}"
+        if column.kind in MEASURED
+        else "left out"
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection(Shown):
+    table: Table
+
+    def to_dict(self) -> dict[str, Any]:
+        columns = [
+            {"name": column.name, "kind": column.kind, "missing": column.missing}
+            | ({"levels": len(column.levels)} if column.kind == "category" else {})
+            | ({"low": column.show(column.low), "high": column.show(column.high)} if column.kind == "date" else {})
+            | ({"low": column.low, "high": column.high, "unit": column.unit} if column.kind == "number" else {})
+            for column in self.table.columns
+        ]
+        return {
+            "rows": len(self.table),
+            "columns": columns,
+            "header": self.table.cells.named,
+            "notes": self.table.notes,
+        }
+
+    def blocks(self) -> list[Block]:
+        cells, columns = self.table.cells, self.table.columns
+        layout = (
+            f", parted by {_SEPARATORS.get(cells.separator, quote(cells.separator))}"
+            if cells.place == "line" and cells.separator
+            else ""
+        )
+        return [
+            f"{counted(len(self.table), 'row')} and {counted(len(columns), 'column')}{layout}, with {'a' if cells.named else 'no'} header.",
+            *self.table.notes,
+            Listing(
+                ["column", "kind", "missing", "values"], [(c.name, c.kind, c.missing, _details(c)) for c in columns]
+            ),
+        ]
+
+
+def inspect(table: Any, **options: Any) -> Inspection:
+    """How a table is read: its rows, and each column's kind and missing cells."""
+    settings = Options.named(options)
+    cells = read_cells(table, settings)
+    chosen = choose_columns(cells, settings)
+    return Inspection(type_table(cells, settings, chosen.kinds, chosen.ignored, chosen.target))

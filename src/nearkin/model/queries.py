@@ -1,0 +1,62 @@
+"""New rows, read by a training table's columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearkin.errors import note
+from nearkin.model.training import feature_values
+from nearkin.options import Reading
+from nearkin.tables.categories import UNSEEN
+from nearkin.tables.cells import Array, Cells, counted, find_column, listing
+from nearkin.tables.kinds import ID_NAME
+from nearkin.tables.matching import Schema, conform
+
+
+class Queries(NamedTuple):
+    values: Array
+    usable: Array  # the rows with a value that training knows
+    ids: list[pl.Series]
+    cells: Cells  # under the training table's names
+
+    def unseen(self, schema: Schema) -> Array:
+        """For each row, the first column with a level that training lacks, or -1."""
+        columns = np.flatnonzero([column.kind == "category" for column in schema.needed])
+        if not len(columns):
+            return np.full(len(self.values), -1)
+        strange = self.values[:, columns] == UNSEEN
+        return np.where(strange.any(axis=1), columns[strange.argmax(axis=1)], -1)
+
+
+def read_queries(
+    batches: Iterable[Cells], schema: Schema, reading: Reading, ids: Sequence[str | int] = ()
+) -> Iterator[Queries]:
+    """`ids` are further columns of the new rows to carry along."""
+    for cells in batches:
+        table = conform(cells, schema, reading)
+        schema = schema._replace(needed=table.columns)  # a spelling that one batch settled holds for the next
+        usable = np.any([table.has_value(column.name) for column in schema.needed], axis=0)
+        note(*table.notes)
+        if not usable.all():
+            lines = cells.lines[~usable].tolist()
+            note(f"No answer for {counted(len(lines), 'row')} with nothing usable ({cells.place} {listing(lines)}).")
+        carried = {name: table.cells.frame[name] for name in schema.ids if name in table.cells.frame.columns}
+        named = [find_column(choice, cells.frame.columns, cells.origin) for choice in ids]
+        known = {name.casefold() for name in table.cells.frame.columns}
+        named = named or [
+            name
+            for name in cells.frame.columns
+            if ID_NAME.search(name) and name.casefold() not in known and not carried
+        ]
+        carried |= {name: cells.frame[name] for name in named}
+        trimmed = [column.str.strip_chars() if column.dtype == pl.String else column for column in carried.values()]
+        yield Queries(feature_values(table, schema.needed), usable, trimmed, table.cells)
+
+
+def side_by_side(ids: Sequence[pl.Series], results: Sequence[pl.Series], front: bool = True) -> pl.DataFrame:
+    """The user's columns and ours. Where names clash, ours keep theirs."""
+    ours = {column.name for column in results}
+    theirs = [column.alias(f"{column.name}_given") if column.name in ours else column for column in ids]
+    return pl.DataFrame([*theirs, *results] if front else [*results, *theirs])

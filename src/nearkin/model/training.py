@@ -1,0 +1,214 @@
+"""From a table and options to training rows: which column is the target, which are features, and which are left out."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from nearkin.errors import InputError, note
+from nearkin.learn.examples import Examples, content_order
+from nearkin.learn.fitting import Wishes
+from nearkin.model.inspection import choose_columns
+from nearkin.options import Options
+from nearkin.tables import limits
+from nearkin.tables.cells import Array, Cells, as_text, counted, listing, quote
+from nearkin.tables.columns import MEASURED, Column, Parser
+from nearkin.tables.kinds import ID_NAME, read_column
+from nearkin.tables.matching import Schema, pair_columns
+from nearkin.tables.sources import read_cells
+from nearkin.tables.table import Table, type_table
+
+_MOST_WHOLE_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rows are in the order of `examples`."""
+
+    schema: Schema
+    target: Column
+    labels: Array  # the target's value for each class; empty for regression
+    wishes: Wishes
+    examples: Examples
+    columns: Array  # their content order, or empty if the rows are still in the file's order
+    lines: Array
+    place: str
+    ids: dict[str, list[str | None]]  # of the columns that the user named
+    subjects: Array | None = None
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.examples.classes else "regression"
+
+    @functools.cached_property
+    def ordered(self) -> "Training":
+        """With the rows in content order, which every choice and every fold needs."""
+        if len(self.columns):
+            return self
+        rows, columns = content_order(self.examples)
+        return replace(self.take(rows), columns=columns)
+
+    def take(self, rows: Array) -> "Training":
+        return replace(
+            self,
+            examples=self.examples.take(rows),
+            lines=self.lines[rows],
+            ids={name: [cells[row] for row in rows.tolist()] for name, cells in self.ids.items()},
+            subjects=None if self.subjects is None else self.subjects[rows],
+        )
+
+    @functools.cached_property
+    def classes(self) -> pl.Series:
+        """Each class as the user wrote it: as text, or as a number."""
+        if self.target.kind != "number":
+            return pl.Series([self.target.show(label) for label in self.labels], dtype=pl.String)
+        whole = (self.labels == self.labels.round()).all() and np.abs(self.labels).max(initial=0) < 2**53
+        return pl.Series(self.labels.astype(np.int64) if whole else self.labels)
+
+    def outcome(self, row: int) -> str | None:
+        value = self.examples.targets[row]
+        return self.target.show(self.labels[value] if self.examples.classes else value)
+
+    def name_of(self, row: int) -> str:
+        """By the user's own IDs, or else by line."""
+        return " ".join(cells[row] or "" for cells in self.ids.values()).strip() or f"{self.place} {self.lines[row]}"
+
+
+def feature_values(table: Table, columns: tuple[Column, ...]) -> Array:
+    return np.stack([table.values[column.name] for column in columns], axis=1, dtype=np.float64)
+
+
+def make_wishes(options: Options) -> Wishes:
+    wishes = Wishes(
+        options.k and int(options.k),
+        options.radius,
+        options.metric and options.metric.lower(),
+        options.weights,
+        options.scale,
+    )
+    if not options.plain:
+        return wishes
+    k = None if options.radius is not None else wishes.k or 5
+    return Wishes(k, wishes.radius, wishes.metric or "euclidean", wishes.weights or "uniform", wishes.scale or "none")
+
+
+def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
+    """The one column that the new rows lack or leave empty, or else the last."""
+    columns = [column for column in table.columns if column.name not in taken and column.missing < len(table)]
+    columns = [column for column in columns if not (column.kind == "id" and ID_NAME.search(column.name))] or columns
+    if not columns:
+        raise InputError(
+            f"{table.cells.origin} has no column left to predict. Ignore fewer, or name one with --target."
+        )
+    if new is not None and new.named:
+        pairs = pair_columns(new, Schema(tuple(table.cells.frame.columns), True, (), (), None))
+        absent = [column for column in columns if column.name not in pairs and column.kind != "id"]
+        measured = [column for column in absent if column.kind in MEASURED]
+        empty = [
+            c
+            for c in columns
+            if c.name in pairs and c.kind in MEASURED and not as_text(new.frame[pairs[c.name]]).count()
+        ]
+        if len(lacking := measured or absent or empty) == 1:
+            return lacking[0].name
+    return columns[-1].name
+
+
+def _read_target(table: Table, name: str, options: Options, kind: Any) -> Table:
+    """A column that looked like an ID, text or a constant is read again: a target is none of those."""
+    if table.named(name).kind in MEASURED:
+        return table
+    column, values = read_column(Parser(table.cells, options), name, kind, True, table.notes)
+    columns = tuple(column if other.name == name else other for other in table.columns)
+    return replace(table, columns=columns, values=table.values | {name: cast("Array", values)})
+
+
+def _labels(target: Column, values: Array, options: Options, origin: str) -> Array:
+    distinct = np.unique(values[:5000])
+    few = target.kind == "number" and len(distinct) <= _MOST_WHOLE_CLASSES and (distinct == distinct.round()).all()
+    if options.task == "regression" and target.kind == "category":
+        raise InputError(
+            f"{origin}: {quote(target.name)} holds text such as {quote(target.levels[0])}, so it cannot be a regression's target."
+        )
+    if options.task == "regression" or not (options.task or few or target.kind == "category"):
+        return np.empty(0)
+    labels = np.unique(values).astype(float)
+    if not options.task and few and (len(labels) > _MOST_WHOLE_CLASSES or (labels != labels.round()).any()):
+        return np.empty(0)
+    if len(labels) > limits.CLASSES or (len(labels) > 0.95 * len(values) >= 19 and not options.task):
+        raise InputError(
+            f"{origin}: the target {quote(target.name)} has {len(labels):,} different values in {counted(len(values), 'row')}, "
+            "too many to be classes. Name another with --target."
+        )
+    return labels
+
+
+def features_of(table: Table, taken: set[str]) -> tuple[Column, ...]:
+    features = tuple(column for column in table.columns if column.kind in MEASURED and column.name not in taken)
+    if not features:
+        reasons = [f"{quote(column.name)} ({column.kind})" for column in table.columns if column.name not in taken]
+        left = (
+            f" Left out: {', '.join(reasons[:6])}. To use one anyway, pass --kind COLUMN=number."
+            if reasons
+            else " Check the --separator."
+        )
+        raise InputError(f"{table.cells.origin} has no column to compare rows by.{left}")
+    return features
+
+
+def make_schema(table: Table, features: tuple[Column, ...], target: str | None) -> Schema:
+    """Columns that play no part keep their places, but not their names."""
+    ids = tuple(column.name for column in table.columns if column.kind == "id")
+    known = {*ids, *(column.name for column in features), target}
+    return Schema(
+        tuple(name if name in known else "" for name in table.cells.frame.columns),
+        table.cells.named,
+        features,
+        ids,
+        target,
+    )
+
+
+def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Training, Table]:
+    """Read the table. `new` are rows to be predicted, which may show what the target is."""
+    cells = read_cells(source, options)
+    chosen = choose_columns(cells, options)
+    table = type_table(cells, options, chosen.kinds, chosen.ignored, chosen.target)
+    taken = {*chosen.ids, *filter(None, [chosen.group])}
+    name = chosen.target or _guess_target(table, new, taken)
+    table = _read_target(table, name, options, chosen.kinds.get(name))
+    target, known = table.named(name), np.flatnonzero(table.has_value(name))
+    if not len(known):
+        raise InputError(f"{cells.origin}: the target {quote(name)} is empty in every row. Name another with --target.")
+    if lost := len(table) - len(known):
+        lines = np.delete(cells.lines, known).tolist()
+        table.notes.append(f"Left out {counted(lost, 'row')} with no {quote(name)} ({cells.place} {listing(lines)}).")
+    rows = table.take(known) if lost else table
+    features, values = features_of(table, {name, *taken}), rows.values[name]
+    labels = _labels(target, values, options, cells.origin)
+    if options.k and options.k > len(known):
+        raise InputError(f"k is {options.k}, but {cells.origin} has only {counted(len(known), 'row')}. Lower -k.")
+    if options.k and 1 < options.k <= len(labels):
+        table.notes.append(
+            f"With k = {options.k} and {len(labels)} classes, votes can tie. The nearer class then wins."
+        )
+    if options.balanced and not len(labels):
+        raise InputError(
+            f"--balanced weighs classes, but {quote(name)} is a regression's target. Add --task classification."
+        )
+    levels = tuple(len(column.levels) for column in features)
+    targets = np.searchsorted(labels, values) if len(labels) else values.astype(float)
+    examples = Examples(feature_values(rows, features), levels, targets, len(labels), options.balanced)
+    ids = {column: as_text(rows.cells.frame[column]).to_list() for column in chosen.ids}
+    subjects = None
+    if chosen.group:  # a row with no subject is a subject of its own
+        codes = rows.values[chosen.group]
+        subjects = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    schema, wishes = make_schema(table, features, name), make_wishes(options)
+    note(*table.notes)
+    training = Training(
+        schema, target, labels, wishes, examples, np.empty(0, int), rows.cells.lines, cells.place, ids, subjects
+    )
+    return training.ordered if wishes.chooses else training, table

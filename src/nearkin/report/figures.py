@@ -1,0 +1,178 @@
+"""Figures of a model. They use no global state of Matplotlib's, and draw the user's text as plain text."""
+
+import warnings
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import usable_cores
+from nearkin.errors import InputError
+from nearkin.learn.crossfit import make_folds
+from nearkin.learn.fitting import fit_design
+from nearkin.learn.predictor import Jury, Member
+from nearkin.learn.tuning import losses
+from nearkin.learn.weights import Rule
+from nearkin.model.evaluation import Evaluation, evaluate_training
+from nearkin.model.model import Model
+from nearkin.options import Options
+from nearkin.report.scatter import draw_regions, draw_rows
+from nearkin.report.style import BLUE, GREY, STYLE, label
+
+_BARS, _MATRIX = 15, 30
+
+
+def _draw_k(figure: Figure, model: Model, row: Any) -> None:
+    """Held out from the learning too: the distance is learned again without these rows."""
+    training = model.training.ordered
+    examples, folds = (
+        training.examples,
+        make_folds(training.examples, training.subjects, 5)[: 5 if len(training.lines) < 5000 else 1],
+    )
+    if not folds:
+        raise InputError("This figure needs at least two rows.")
+    ks = np.unique(np.geomspace(1, min(len(training.lines) - max(map(len, folds)), 100), 24).round())
+    rules, totals, count = [Rule(k, shape=shape) for shape in (0, 1) for k in ks], np.zeros(2 * len(ks)), 0
+    for fold in folds:
+        others, held_out = examples.take(np.delete(np.arange(len(training.lines)), fold)), examples.take(fold[:4000])
+        space = (
+            fit_design(
+                others, training.columns, training.wishes._replace(k=1, radius=None, weights="uniform"), usable_cores()
+            )
+            .panels[0]
+            .space
+        )
+        jury, truth = (
+            Jury(space, others, None, usable_cores()),
+            held_out.targets if examples.classes else held_out.outcomes(),
+        )
+        totals += losses(
+            jury.ballots, jury.poll(held_out.values, [Member(rules[-1])]), truth, rules, usable_cores(), "errors"
+        )
+        count += len(truth)
+    errors, axes = (totals / count).reshape(2, -1), figure.subplots()
+    for curve, name, style in zip(
+        errors if examples.classes else np.sqrt(errors),
+        ("one vote each", "weighted by distance"),
+        ("o-", "s--"),
+        strict=True,
+    ):
+        axes.plot(ks, curve, style, markersize=4, label=name)
+    axes.set(
+        xscale="log",
+        xlabel="k, the number of neighbours",
+        ylabel="share wrong" if examples.classes else "RMSE",
+        title="Error of a plain vote on held-out rows",
+    )
+    axes.set_xticks(ticks := [k for k in (1, 2, 5, 10, 20, 50, 100) if k <= ks[-1]], map(str, ticks))
+    axes.minorticks_off()
+    axes.legend()
+
+
+def _draw_importance(figure: Figure, model: Model, row: Any) -> None:
+    ranked = list(model.importance.items())
+    bars = ranked[:_BARS] + (
+        [(f"{len(ranked) - _BARS} others", sum(share for _, share in ranked[_BARS:]))] if len(ranked) > _BARS else []
+    )
+    figure.set_size_inches(6.4, 1.1 + 0.28 * len(bars))
+    axes = figure.subplots()
+    drawn = axes.barh(
+        range(len(bars)), [share for _, share in bars], color=[BLUE if at < _BARS else GREY for at in range(len(bars))]
+    )
+    axes.bar_label(drawn, [f"{share:.0%}" for _, share in bars], padding=3)
+    axes.set_yticks(range(len(bars)), [label(name) for name, _ in bars])
+    axes.set(xticks=[], ylim=(len(bars) - 0.4, -0.6), title="How much each column matters")
+    axes.margins(x=0.1)
+    axes.spines["bottom"].set_visible(False)
+
+
+def _draw_confusion(axes: Any, names: Sequence[Any], truth: Array, predicted: Array) -> None:
+    shown = np.sort(np.argsort(-np.bincount(truth[truth >= 0], minlength=len(names)), kind="stable")[:_MATRIX])
+    counts = np.array(
+        [np.bincount(predicted[(truth == actual) & (predicted >= 0)], minlength=len(names))[shown] for actual in shown]
+    )
+    shares, ticks = counts / counts.sum(axis=1, keepdims=True).clip(1), [label(names[at], 14) for at in shown]
+    axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
+    size = min(10, 150 / len(shown))
+    for (actual, guess), count in np.ndenumerate(counts):
+        if count:
+            axes.text(
+                guess,
+                actual,
+                count,
+                ha="center",
+                va="center",
+                fontsize=size,
+                color="white" if shares[actual, guess] > 0.35 else "black",
+            )
+    slanted = sum(map(len, ticks)) > 45
+    axes.set_xticks(
+        range(len(shown)), ticks, rotation=45 * slanted, ha="right" if slanted else "center", fontsize=max(size, 8)
+    )
+    axes.set_yticks(range(len(shown)), ticks, fontsize=max(size, 8))
+    axes.set(xlabel="predicted", ylabel="actual")
+
+
+def draw_errors(figure: Figure, model: Model, evaluation: Evaluation | None) -> None:
+    evaluation = evaluation or evaluate_training(model.training, Options())
+    figure.set_size_inches(*((7.5, 7) if model.training.examples.classes > 12 else (5.2, 4.8)))
+    axes = figure.subplots()
+    axes.set_title(f"{label(model.target)}, on held-out rows")
+    if model.task == "classification":
+        _draw_confusion(axes, model.training.classes.to_list(), evaluation.truth, evaluation.predicted)
+        return
+    count = len(evaluation.truth)
+    axes.scatter(
+        evaluation.truth,
+        evaluation.predicted,
+        s=14 if count < 2000 else 5,
+        alpha=0.6 if count < 2000 else 0.25,
+        linewidths=0,
+        rasterized=True,
+    )
+    axes.axline((evaluation.truth[0],) * 2, slope=1, color="black", linewidth=0.8)
+    axes.legend([Line2D([], [], color="black", linewidth=0.8)], ["exactly right"], loc="upper left")
+    axes.set(xlabel="actual", ylabel="predicted")
+    axes.locator_params(nbins=5)
+
+
+_KINDS = {
+    "rows": draw_rows,
+    "regions": draw_regions,
+    "k": _draw_k,
+    "importance": _draw_importance,
+    "errors": draw_errors,
+}
+
+
+def plot(model: Model, row: Any = None, kind: str = "rows", evaluation: Evaluation | None = None) -> Figure:
+    """A Matplotlib figure of a model.
+
+    Args:
+        model: From `fit` or `load`.
+        row: A new row to mark, and to join to its neighbours.
+        kind: "rows" on pairs of the most important columns, decision "regions", the error against "k", each column's
+            "importance", or the "errors" on held-out rows.
+        evaluation: For "errors", one that is at hand, to save scoring again.
+    """
+    if kind not in _KINDS:
+        raise InputError(f"kind must be one of {', '.join(_KINDS)}, not {kind!r}.")
+    with rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(6.4, 4.4), layout="constrained")
+        _KINDS[kind](figure, model, evaluation if kind == "errors" else row)
+    return figure
+
+
+def save(figure: Figure, file: IO[bytes], kind: str) -> None:
+    with warnings.catch_warnings(), rc_context(STYLE):  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")  # a letter that the font lacks shows as a box
+        figure.savefig(
+            file,
+            format=kind,
+            dpi=130,
+            metadata={"Software": None} if kind == "png" else {"Date": None, "Creator": None},
+        )
