@@ -1,0 +1,108 @@
+"""The self-tuning model as scikit-learn estimators."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from nearkin.compiled.jit import Array
+from nearkin.errors import InputError
+from nearkin.model.model import Model
+from nearkin.model.training import prepare
+from nearkin.options import Options
+from nearkin.tables.cells import Cells
+from nearkin.tables.frames import cells_of, read_object
+
+
+class _Auto(BaseEstimator):  # type: ignore[misc]
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _cells(self, X: Any, reset: bool) -> tuple[Cells, bool]:
+        """X under the names it had in `fit`, and whether it is all plain numbers."""
+        is_frame = hasattr(X, "columns")
+        if not is_frame:
+            text = hasattr(X, "dtype") and (
+                X.dtype.kind == "U" or (X.dtype == object and any(isinstance(cell, str) for cell in X.flat))
+            )
+            X = check_array(X, dtype=None if text else np.float64, ensure_all_finite="allow-nan", estimator=self)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        cells = cells_of(X.items(), "X") if hasattr(X, "items") else read_object(X, "X")
+        if reset:
+            self._names = cells.frame.columns
+        cells.frame.columns = self._names
+        return dataclasses.replace(cells, named=True), not is_frame and X.dtype.kind == "f"
+
+    def _fit(self, X: Any, targets: Array, task: Any) -> Self:
+        cells, numbers = self._cells(X, reset=True)
+        check_consistent_length(cells.lines, targets)
+        name = "target" + "_" * max(
+            len(name) + 1 - len("target") if name.startswith("target") else 0 for name in self._names
+        )
+        kinds = {column: "number" for column in self._names if numbers} | {name: "number"}
+        options = Options(target=name, task=task, kind=kinds, **self.get_params())  # type: ignore[arg-type]
+        table = dataclasses.replace(cells, frame=cells.frame.hstack([pl.Series(name, targets)]))
+        self.model_ = Model(prepare(table, options)[0])
+        return self
+
+    def _answers(self, X: Any) -> Any:
+        check_is_fitted(self, "model_")
+        return self.model_.answers(self._cells(X, reset=False)[0])
+
+
+def _column(y: Any, estimator: Any, dtype: Any) -> Array:
+    if y is None:
+        raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    column: Array = column_or_1d(
+        check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=estimator), warn=True
+    )
+    return column
+
+
+class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
+    """`nearkin.fit` for classes: it takes a data frame with text, dates and gaps, or an array, and tunes itself.
+
+    The parameters are the options of the same names. After `fit`, `model_` is the `nearkin.Model`, with class numbers
+    as its target. A row with nothing usable in it is answered as one of missing values.
+    """
+
+    def __init__(
+        self, *, k: int | None = None, metric: str | None = None, weights: str | None = None, balanced: bool = False
+    ) -> None:
+        self.k, self.metric, self.weights, self.balanced = k, metric, weights, balanced
+
+    def fit(self, X: Any, y: Any) -> Self:
+        labels = _column(y, self, None)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        return self._fit(X, codes, "classification")
+
+    def predict(self, X: Any) -> Array:
+        labels = self._answers(X).labels
+        classes: Array = self.classes_[labels]
+        return classes
+
+    def predict_proba(self, X: Any) -> Array:
+        """Calibrated probabilities. The first call calibrates, which takes a few more fits."""
+        scores: Array = self._answers(X).scores
+        return self.model_.calibration.probabilities(scores) if self.model_.calibration else scores
+
+
+class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
+    """`nearkin.fit` for amounts. See `AutoClassifier`."""
+
+    def __init__(self, *, k: int | None = None, metric: str | None = None, weights: str | None = None) -> None:
+        self.k, self.metric, self.weights = k, metric, weights
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self._fit(X, _column(y, self, np.float64), "regression")
+
+    def predict(self, X: Any) -> Array:
+        values: Array = self._answers(X).scores[:, 0]
+        return values

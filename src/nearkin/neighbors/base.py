@@ -1,0 +1,160 @@
+"""Fitting and the plain queries, which all the estimators share."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nearkin.compiled.jit import Array
+from nearkin.errors import InputError
+from nearkin.neighbors.parameters import RULES, check_parameters, effective_metric, index_metric, thread_count
+from nearkin.neighbors.precomputed import Precomputed
+from nearkin.search import Hits, Index
+from nearkin.search.metrics import allows_gaps
+from nearkin.search.rows import Rows, read_rows
+
+
+class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
+    metric: Any
+    n_jobs: int | None
+    _rules = RULES
+
+    def _remember(self, arguments: dict[str, Any]) -> None:
+        """Keep the arguments of `__init__` as attributes, as scikit-learn asks."""
+        vars(self).update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+    def _read(self, X: Any, reset: bool = False, own: bool = False) -> Rows:
+        """Check X. A plain array of numbers skips scikit-learn's validation, which costs more than a query."""
+        precomputed = self.metric == "precomputed"
+        if precomputed and scipy.sparse.issparse(X):
+            _check_graph(X)
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
+        if not plain or "feature_names_in_" in self.__dict__ or not (reset or X.shape[1] == self.n_features_in_):
+            X = validate_data(self, X, accept_sparse="csr", reset=reset, ensure_all_finite=False)
+        elif reset:
+            self.n_features_in_: int = X.shape[1]
+        gaps = allows_gaps(self.metric)
+        rows = read_rows(X, "Input X", gaps=gaps, own=own, threads=thread_count(self.n_jobs) if own else self._threads)
+        if precomputed and rows.values.min(initial=0) < 0:
+            raise InputError("Negative values in data passed to precomputed distance matrix.")
+        return rows
+
+    def _fit_rows(self, X: Any) -> Rows:
+        check_parameters(self, self._rules)
+        if isinstance(X, NeighborsBase):
+            X = X._index.stored(slice(None)).dense()
+        elif hasattr(X, "query_radius"):  # scikit-learn's KDTree or BallTree
+            X = np.asarray(X.data)
+        rows, sparse = self._read(X, reset=True, own=True), scipy.sparse.issparse(X)
+        self.effective_metric_, self.effective_metric_params_ = effective_metric(self, sparse)
+        self._threads, self._sparse_kind = thread_count(self.n_jobs), type(X.tocsr()) if sparse else None
+        self._index, self.n_samples_fit_ = self._make_index(rows), rows.shape[0]
+        return rows
+
+    def _make_index(self, rows: Rows) -> Index | Precomputed:
+        if self.metric == "precomputed":
+            return Precomputed(rows)
+        metric, parameters = index_metric(self.effective_metric_, self.effective_metric_params_, self._sparse_kind)
+        return Index(rows, metric, threads=self._threads, **parameters)
+
+    def _queries(self, X: Any, k: Any = None) -> Rows | None:
+        if "_index" not in self.__dict__:
+            check_is_fitted(self, "_index")
+        queries = None if X is None else self._read(X)
+        if k is None:
+            return queries
+        if type(k) is not int and not isinstance(k, Integral):
+            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+        if k <= 0:
+            raise InputError(f"Expected n_neighbors > 0. Got {k}")
+        count = self.n_samples_fit_
+        if k + (X is None) > count:
+            raise InputError(
+                f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+                f"n_samples_fit = {count}, n_samples = {queries.shape[0] if queries else count}"
+            )
+        if isinstance(self._index, Precomputed):
+            self._index.check_enough(queries, int(k))
+        return queries
+
+    def _graph(self, hits: Hits, mode: str) -> Any:
+        if mode not in ("connectivity", "distance"):
+            raise InputError(f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead')
+        values = hits.distances if mode == "distance" else np.ones(len(hits.rows))
+        kind = scipy.sparse.csr_array if get_config().get("sparse_interface") == "sparray" else scipy.sparse.csr_matrix
+        narrow = np.int32 if len(hits.rows) < 2**31 else np.int64
+        return kind(
+            (values, hits.rows.astype(narrow), hits.offsets.astype(narrow)),
+            (len(hits.offsets) - 1, self.n_samples_fit_),
+        )
+
+
+def _check_graph(graph: Any) -> None:
+    if graph.format not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(f"The {graph.format!r} format is not supported due to its handling of explicit zeros. Use CSR.")
+
+
+def rectangular(distances: Array, rows: Array) -> Hits:
+    return Hits(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel(), distances.ravel())
+
+
+class KQueries(NeighborsBase):
+    n_neighbors: Any
+
+    @property
+    def _k(self) -> int:
+        k: int = self.__dict__.get("n_neighbors_", self.n_neighbors)
+        return k
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """The distances and indices of each row's nearest training rows. With no X, each of those against the others."""
+        k = self._k if n_neighbors is None else n_neighbors
+        queries = self._queries(X, k)
+        distances, rows = self._index.query(queries, k)
+        if self.metric == "nan_euclidean":
+            distances[distances == np.inf] = np.nan
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
+        """The same as a sparse matrix of ones, or with `mode="distance"`, of distances."""
+        return self._graph(rectangular(*self.kneighbors(X, n_neighbors)), mode)
+
+
+class RadiusQueries(NeighborsBase):
+    radius: Any
+
+    def _within(self, X: Any, radius: float | None) -> Hits:
+        queries = self._queries(X)
+        return self._index.within(queries, self.radius if radius is None else radius)
+
+    def radius_neighbors(
+        self, X: Any = None, radius: float | None = None, return_distance: bool = True, sort_results: bool = False
+    ) -> Any:
+        """For each row, arrays of the distances and indices of training rows within the radius. They are always sorted."""
+        if sort_results and not return_distance:
+            raise InputError("return_distance must be True if sort_results is True.")
+        hits = self._within(X, radius)
+        bounds = hits.offsets.tolist()
+        parts = list(map(slice, bounds, bounds[1:]))
+
+        def split(values: Array) -> Array:
+            return np.fromiter(map(values.__getitem__, parts), object, len(parts))
+
+        return (split(hits.distances), split(hits.rows)) if return_distance else split(hits.rows)
+
+    def radius_neighbors_graph(
+        self, X: Any = None, radius: float | None = None, mode: str = "connectivity", sort_results: bool = False
+    ) -> Any:
+        """The same as a sparse matrix of ones, or with `mode="distance"`, of distances."""
+        return self._graph(self._within(X, radius), mode)

@@ -1,0 +1,90 @@
+"""Outliers by their local density."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
+
+from nearkin.compiled.jit import Array
+from nearkin.errors import InputError
+from nearkin.learn.density import Density
+from nearkin.neighbors.base import KQueries
+
+
+def _needs_novelty(name: str, novelty: bool) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    def check(estimator: Any) -> bool:
+        if estimator.novelty != novelty:
+            raise AttributeError(f"{name} is not available when novelty={estimator.novelty}. Set novelty={novelty}.")
+        return True
+
+    decorator: Callable[[Callable[..., Array]], Callable[..., Array]] = available_if(check)
+    return decorator
+
+
+class LocalOutlierFactor(OutlierMixin, KQueries):  # type: ignore[misc]
+    """Finds rows that lie in sparser places than their neighbours do. With `novelty`, it judges new rows."""
+
+    contamination: Any
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        contamination: float | str = "auto",
+        novelty: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score the training rows, as `negative_outlier_factor_`."""
+        rows = self._fit_rows(X)
+        count = rows.shape[0]
+        if count == 1:
+            raise InputError("An outlier needs other rows to differ from, but n_samples = 1.")
+        if self.n_neighbors > count:
+            warnings.warn(f"There are only {count} rows, so n_neighbors will be set to (n_samples - 1).", stacklevel=2)
+        self.n_neighbors_ = min(self.n_neighbors, count - 1)
+        self._queries(None, self.n_neighbors_)
+        self._density = Density(self._index, self.n_neighbors_)
+        self._dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+        self.negative_outlier_factor_ = -self._density.factors.astype(self._dtype)
+        auto = self.contamination == "auto"
+        self.offset_ = -1.5 if auto else np.percentile(self.negative_outlier_factor_, 100 * self.contamination)
+        return self
+
+    @_needs_novelty("fit_predict", False)
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """-1 for each outlier among the training rows, and 1 for the others."""
+        return self.fit(X)._predict(None)
+
+    @_needs_novelty("predict", True)
+    def predict(self, X: Any = None) -> Array:
+        """-1 for each outlier among new rows, and 1 for the others."""
+        return self._predict(X)
+
+    @_needs_novelty("decision_function", True)
+    def decision_function(self, X: Any) -> Array:
+        """Below 0 for outliers."""
+        decisions: Array = self._scores(X) - self.offset_
+        return decisions
+
+    @_needs_novelty("score_samples", True)
+    def score_samples(self, X: Any) -> Array:
+        """The negated outlier factor of new rows."""
+        return self._scores(X)
+
+    def _scores(self, X: Any) -> Array:
+        queries = self._queries(X, self._k)
+        return self.negative_outlier_factor_ if X is None else -self._density.factors_of(queries).astype(self._dtype)
+
+    def _predict(self, X: Any = None) -> Array:
+        return np.where(self._scores(X) < self.offset_, -1, 1)

@@ -1,0 +1,77 @@
+"""Stands in for `Index` when the user brings the distances: a row of X holds a query's distance to each stored row."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import spans
+from nearkin.errors import InputError
+from nearkin.search.hits import Hits, without_own
+from nearkin.search.index import TIE
+from nearkin.search.rows import CHUNK, DenseRows, Rows
+
+
+class Precomputed:
+    def __init__(self, distances: Rows) -> None:
+        if distances.shape[0] != distances.shape[1]:
+            raise InputError(f"Precomputed matrix must be square, but its shape is {distances.shape}.")
+        self._distances = distances
+
+    def __len__(self) -> int:
+        return self._distances.shape[0]
+
+    def groups(self) -> None:
+        return None
+
+    def stored(self, rows: Array | slice) -> Rows:
+        return self._distances.take(rows)
+
+    def add(self, more: Any) -> Array:
+        raise InputError("partial_fit cannot extend precomputed distances. Call fit with the whole matrix.")
+
+    def neighbourhoods(self, Q: Rows, k: int = 0, radius: float = math.inf) -> Hits:
+        """The k nearest within the radius and all tied with the last, or with no k, all within the radius."""
+        k = k or len(self)
+        if isinstance(Q, DenseRows):
+            parts = [
+                self._candidates(Q.values[span], k, radius, span.start)
+                for span in spans(Q.shape[0], 1 + CHUNK // len(self))
+            ]
+            owners, rows = np.concatenate(parts, axis=1)
+            distances = Q.values[owners, rows]
+        else:
+            owners, rows, distances = Q.owners(), Q.columns, Q.values
+        order = np.lexsort((rows, distances, owners))
+        owners, rows, distances = owners[order], rows[order], distances[order].astype(np.float64)
+        offsets = np.searchsorted(owners, np.arange(Q.shape[0] + 1))
+        last = np.minimum(offsets[:-1] + k, offsets[1:])[owners] - 1
+        kept = distances <= np.minimum(distances[last] * (1 + TIE), radius)
+        return Hits(
+            np.searchsorted(owners[kept], np.arange(Q.shape[0] + 1)), rows[kept].astype(np.int64), distances[kept]
+        )
+
+    def _candidates(self, values: Array, k: int, radius: float, first: int) -> Array:
+        bounds = np.partition(values, k - 1, axis=1)[:, k - 1 : k].astype(np.float64) * (1 + TIE)
+        return np.argwhere(values <= np.minimum(bounds, radius)).T + np.array([[first], [0]])
+
+    def check_enough(self, Q: Rows | None, k: int) -> None:
+        queries, own = Q or self._distances, Q is None
+        if not isinstance(queries, DenseRows):
+            others = queries.owners()[queries.owners() != queries.columns] if own else queries.owners()
+            if (least := np.bincount(others, minlength=queries.shape[0]).min()) < k:
+                raise InputError(
+                    f"{k + own} neighbors per samples are required, but some samples have only {least + own} in the "
+                    "precomputed graph. Ask for fewer, or build the graph with more."
+                )
+
+    def query(self, Q: Rows | None, k: int) -> tuple[Array, Array]:
+        hits = self.neighbourhoods(Q or self._distances, k + (Q is None))
+        hits = without_own(hits, k) if Q is None else hits
+        places = hits.offsets[:-1, None] + np.arange(k)
+        return hits.distances[places], hits.rows[places]
+
+    def within(self, Q: Rows | None, radius: float) -> Hits:
+        hits = self.neighbourhoods(Q or self._distances, radius=radius)
+        return without_own(hits, len(self)) if Q is None else hits

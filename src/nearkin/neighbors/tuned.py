@@ -1,0 +1,134 @@
+"""Estimators that choose k and the vote weights themselves, from one leave-one-out search."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin.compiled.jit import Array
+from nearkin.errors import InputError
+from nearkin.learn.poll import Electorate, Poll
+from nearkin.learn.tuning import best, losses
+from nearkin.learn.weights import SHAPES, Rule
+from nearkin.neighbors.base import KQueries
+from nearkin.neighbors.classifiers import Classifier
+from nearkin.neighbors.parameters import RULES, is_count
+from nearkin.neighbors.regressors import Regressor
+from nearkin.neighbors.supervised import Supervised
+
+_KS = tuple(range(1, 31))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) else [value]
+
+
+class _Tuned(Supervised, KQueries):
+    _rules = RULES | {
+        "n_neighbors": (lambda value: bool(ks := _listed(value)) and all(map(is_count, ks)), "ints of 1 or more"),
+        "weights": (
+            lambda value: bool(shapes := _listed(value)) and all(shape in SHAPES for shape in shapes),
+            f"among {SHAPES}",
+        ),
+    }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Store the rows, and score each setting by predicting every row from the others outside its group."""
+        super().fit(X, y, sample_weight)
+        count = self.n_samples_fit_
+        subjects = None if groups is None else np.unique(groups, return_inverse=True)[1]
+        if subjects is not None and subjects.shape != (count,):
+            raise InputError(f"groups has the shape {subjects.shape}, but X has {count} rows.")
+        weights = self._roll.electorate.weights
+        others = weights.sum() - (weights if subjects is None else np.bincount(subjects, weights)).max()
+        settings = [
+            (int(k), shape) for k in _listed(self.n_neighbors) for shape in _listed(self.weights) if k <= others
+        ]
+        if not settings:
+            raise InputError(
+                f"With n_samples = {count}, some row has only {others:g} others to be predicted from. Lower n_neighbors."
+            )
+        rules = [Rule(float(k), math.inf, SHAPES.index(shape), float(self.temperature)) for k, shape in settings]
+        truths = self._codes() if isinstance(self, Classifier) else [self._columns()]
+        loss = np.zeros(len(rules))
+        for rows, outputs, poll in self._held_out(max(k for k, _ in settings), subjects):
+            for ballots, truth in zip(outputs, truths, strict=True):
+                loss += losses(ballots, poll, truth[rows], rules, self._threads, "errors", weights[rows])
+        scores = isinstance(self, Classifier) - loss / weights.sum() / len(truths)
+        self.n_neighbors_, self.weights_ = settings[best(loss)]
+        self.best_params_, self.best_score_ = (
+            {"n_neighbors": self.n_neighbors_, "weights": self.weights_},
+            float(scores[best(loss)]),
+        )
+        ks, shapes = zip(*settings, strict=True)
+        self.cv_results_ = {"n_neighbors": np.array(ks), "weights": np.array(shapes), "score": scores}
+        return self
+
+    def _held_out(self, k: int, subjects: Array | None) -> Iterator[tuple[Array, Any, Poll]]:
+        everyone = self._roll.electorate
+        if subjects is None:
+            self._roll.ballots = self._ballots(everyone)
+            yield from ((poll.own, self._roll.ballots, poll) for poll in everyone.polls(None, k))
+            return
+        # Small subjects are searched past. For a large one it is quicker to index the other rows anew.
+        sizes = np.bincount(subjects, everyone.weights)
+        large = (sizes > 2 * math.sqrt(len(subjects))) & (self.metric != "precomputed")
+        for subject in np.flatnonzero(large):
+            inside, outside = np.flatnonzero(subjects == subject), np.flatnonzero(subjects != subject)
+            others = Electorate(self._make_index(self._index.stored(outside)), everyone.weights[outside])
+            yield from _numbered(inside, self._ballots(others, outside), others.polls(self._index.stored(inside), k))
+        small = np.flatnonzero(~large[subjects])
+        singly = self._ballots(Electorate(self._index, everyone.weights, grouped=False))
+        polls = everyone.polls(self._index.stored(small), k + math.ceil(sizes[~large].max(initial=0)))
+        for rows, ballots, poll in _numbered(small, singly, map(everyone.by_row, polls)):
+            poll.mass[subjects[poll.voters] == subjects[rows][poll.owners()]] = 0
+            yield rows, ballots, poll
+
+
+def _numbered(rows: Array, ballots: Any, polls: Iterator[Poll]) -> Iterator[tuple[Array, Any, Poll]]:
+    start = 0
+    for poll in polls:
+        yield rows[start : (start := start + len(poll.offsets) - 1)], ballots, poll
+
+
+class KNeighborsClassifierCV(_Tuned, Classifier):
+    """`KNeighborsClassifier` with the k and weights of the best leave-one-out accuracy.
+
+    After `fit`: `n_neighbors_`, `weights_`, `best_params_`, `best_score_`, and every setting's score in `cv_results_`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: Sequence[int] = _KS,
+        *,
+        weights: Sequence[str] = ("uniform", "distance"),
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        temperature: float = 1.0,
+        class_weight: Any = None,
+    ) -> None:
+        self._remember(locals())
+
+
+class KNeighborsRegressorCV(_Tuned, Regressor):
+    """`KNeighborsRegressor` with the k and weights of the least leave-one-out error. Scores are negated mean squares."""
+
+    def __init__(
+        self,
+        n_neighbors: Sequence[int] = _KS,
+        *,
+        weights: Sequence[str] = ("uniform", "distance"),
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        temperature: float = 1.0,
+    ) -> None:
+        self._remember(locals())
