@@ -37,7 +37,9 @@ def manhattan(a: Point, b: Point) -> float:
     return sum(abs(x - y) for x, y in zip(a, b, strict=True))
 
 
-def nearest(points: Sequence[Point], labels: Sequence[Any], query: Point, k: int, distance: Distance = euclidean) -> list[Neighbour]:
+def nearest(
+    points: Sequence[Point], labels: Sequence[Any], query: Point, k: int, distance: Distance = euclidean
+) -> list[Neighbour]:
     """The k closest rows, closest first. Of equally close rows, the earlier comes first."""
     if not 1 <= k <= len(points):
         raise ValueError(f"k must be between 1 and the number of rows, {len(points)}, not {k}.")
@@ -58,7 +60,9 @@ def mean(neighbours: Sequence[Neighbour]) -> float:
 class KNearest:
     """Remembers the examples, and answers from the k closest: by `vote` for classes, or by `mean` for numbers."""
 
-    def __init__(self, k: int = 5, distance: Distance = euclidean, answer: Callable[[Sequence[Neighbour]], Any] = vote) -> None:
+    def __init__(
+        self, k: int = 5, distance: Distance = euclidean, answer: Callable[[Sequence[Neighbour]], Any] = vote
+    ) -> None:
         self.k, self.distance, self.answer = k, distance, answer
 
     def fit(self, points: Iterable[Point], labels: Iterable[Any]) -> Self:

@@ -123,7 +123,7 @@ def test_sparse_rows_stay_sparse():
         ("minkowski", {"w": [1, -1, 1]}, "negative"),
         ("minkowski", {"w": [1]}, r"shape \(3,\)"),
         ("seuclidean", {"V": [1, 0, 1]}, "column 1"),
-        ("mahalanobis", {"VI": -np.eye(3)}, "semi-definite"),
+        ("mahalanobis", {"VI": -np.eye(3)}, "inverse of a covariance"),
         ("haversine", {}, "2 columns"),
     ],
 )

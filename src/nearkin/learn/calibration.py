@@ -65,7 +65,7 @@ def _clues(answers: Answers) -> list[Array]:
 
 
 def _ramps(values: Array, knots: Array) -> Array:
-    ramps: Array = ((values[..., None] - knots[:-1]) / np.diff(knots).clip(1e-300)).clip(0, 1)
+    ramps: Array = (values[..., None].clip(knots[:-1], knots[1:]) - knots[:-1]) / np.diff(knots).clip(1e-300)
     return ramps
 
 

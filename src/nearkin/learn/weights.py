@@ -75,7 +75,8 @@ def _ask(function: Callable[[Array], Array], distances: Array, places: Array, k:
     filled = np.arange(places.max()) < places[:, None]
     table = np.full(filled.shape, np.nan)
     table[filled] = distances
-    return np.asarray(function(table), np.float64)[filled]
+    given = function(table)
+    return np.ones(len(distances)) if given is None else np.asarray(given, np.float64)[filled]
 
 
 def weigh_by(function: Callable[[Array], Array], poll: Poll, rule: Rule) -> Array:
@@ -90,7 +91,9 @@ def weigh_by(function: Callable[[Array], Array], poll: Poll, rule: Rule) -> Arra
     places = np.ceil(totals - _ROUNDING).astype(int).clip(totals > 0)
     ends = np.cumsum(mass) + (np.cumsum(places - totals) - places + totals)[owners]
     holders = np.searchsorted(ends, np.arange(places.sum()) + _ROUNDING).clip(max=len(voting) - 1)
-    given = np.append(_ask(function, distances[holders], places, rule.k), 0)
+    given = _ask(function, distances[holders], places, rule.k)
+    infinite = np.isinf(given)  # as from 1 / distance: those places take the whole vote
+    given = np.append(np.where(np.isin(owners[holders], owners[holders][infinite]), infinite, given), 0)
     runs = np.flatnonzero(np.append(True, (np.diff(owners) > 0) | (np.diff(distances) > TIE * distances[1:])))
     first = np.floor((ends - mass)[runs] + _ROUNDING).astype(int).clip(max=len(given) - 2)
     beyond = np.ceil(np.maximum.reduceat(ends, runs) - _ROUNDING).astype(int).clip(first + 1)

@@ -15,10 +15,11 @@ from nearkin.neighbors.parameters import RULES, check_parameters, effective_metr
 from nearkin.neighbors.precomputed import Precomputed
 from nearkin.search import Hits, Index
 from nearkin.search.metrics import allows_gaps
-from nearkin.search.rows import Rows, read_rows
+from nearkin.search.rows import DenseRows, Rows, SparseRows, read_rows
 
 
 class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
+    algorithm: str
     metric: Any
     n_jobs: int | None
     _rules = RULES
@@ -33,6 +34,14 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
+
+    @property
+    def _fit_X(self) -> Any:
+        """The training rows, under the private name by which Isomap and other libraries reach for them."""
+        rows = self._index.stored(slice(None))
+        if isinstance(rows, DenseRows):
+            return rows.values
+        return self._sparse_kind((rows.values, rows.columns, rows.offsets), rows.shape)
 
     def _read(self, X: Any, reset: bool = False, own: bool = False) -> Rows:
         """Check X. A plain array of numbers skips scikit-learn's validation, which costs more than a query."""
@@ -53,25 +62,35 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
     def _fit_rows(self, X: Any) -> Rows:
         check_parameters(self, self._rules)
         if isinstance(X, NeighborsBase):
-            X = X._index.stored(slice(None)).dense()
+            X = X._fit_X
         elif hasattr(X, "query_radius"):  # scikit-learn's KDTree or BallTree
             X = np.asarray(X.data)
         rows, sparse = self._read(X, reset=True, own=True), scipy.sparse.issparse(X)
         self.effective_metric_, self.effective_metric_params_ = effective_metric(self, sparse)
-        self._threads, self._sparse_kind = thread_count(self.n_jobs), type(X.tocsr()) if sparse else None
+        self._threads = thread_count(self.n_jobs)
+        self._sparse_kind: Any = type(X.tocsr()) if sparse else None
         self._index, self.n_samples_fit_ = self._make_index(rows), rows.shape[0]
         return rows
 
     def _make_index(self, rows: Rows) -> Index | Precomputed:
         if self.metric == "precomputed":
             return Precomputed(rows)
+        if self._is_off_the_globe():
+            return Index(rows)  # never searched: scikit-learn's brute force refuses at the query, not at the fit
         metric, parameters = index_metric(self.effective_metric_, self.effective_metric_params_, self._sparse_kind)
         return Index(rows, metric, threads=self._threads, **parameters)
+
+    def _is_off_the_globe(self) -> bool:
+        return bool(self.metric == "haversine" and self.n_features_in_ != 2 and self.algorithm == "brute")
 
     def _queries(self, X: Any, k: Any = None) -> Rows | None:
         if "_index" not in self.__dict__:
             check_is_fitted(self, "_index")
         queries = None if X is None else self._read(X)
+        if self._is_off_the_globe():
+            raise InputError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
+        if isinstance(queries, SparseRows) and self.algorithm.endswith("tree") and not self._sparse_kind:
+            raise InputError(f"{self.algorithm} does not work with sparse matrices. Use algorithm='auto'.")
         if k is None:
             return queries
         if type(k) is not int and not isinstance(k, Integral):
@@ -134,17 +153,26 @@ class KQueries(NeighborsBase):
 class RadiusQueries(NeighborsBase):
     radius: Any
 
-    def _within(self, X: Any, radius: float | None) -> Hits:
-        queries = self._queries(X)
-        return self._index.within(queries, self.radius if radius is None else radius)
+    def _within(self, X: Any, radius: Any, by_distance: bool = True) -> Hits:
+        """The radius may be an array, with one for each query."""
+        queries, radii = self._queries(X), np.asarray(self.radius if radius is None else radius, float).ravel()
+        hits = self._index.within(queries, float(radii.max()))
+        if len(radii) > 1:
+            inside = hits.distances <= np.repeat(radii, np.diff(hits.offsets))
+            hits = Hits(np.append(0, inside.cumsum())[hits.offsets], hits.rows[inside], hits.distances[inside])
+        if by_distance:
+            return hits
+        graph = scipy.sparse.csr_array(hits[::-1], (len(hits.offsets) - 1, self.n_samples_fit_))
+        graph.sort_indices()
+        return Hits(hits.offsets, graph.indices.astype(np.int64, copy=False), graph.data)
 
     def radius_neighbors(
         self, X: Any = None, radius: float | None = None, return_distance: bool = True, sort_results: bool = False
     ) -> Any:
-        """For each row, arrays of the distances and indices of training rows within the radius. They are always sorted."""
+        """For each row, the distances and indices of training rows within the radius, by index or sorted by distance."""
         if sort_results and not return_distance:
             raise InputError("return_distance must be True if sort_results is True.")
-        hits = self._within(X, radius)
+        hits = self._within(X, radius, sort_results)
         bounds = hits.offsets.tolist()
         parts = list(map(slice, bounds, bounds[1:]))
 
@@ -157,4 +185,4 @@ class RadiusQueries(NeighborsBase):
         self, X: Any = None, radius: float | None = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Any:
         """The same as a sparse matrix of ones, or with `mode="distance"`, of distances."""
-        return self._graph(self._within(X, radius), mode)
+        return self._graph(self._within(X, radius, sort_results), mode)

@@ -63,17 +63,21 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
             for labels, column in zip(self._labels, columns, strict=True)
         ]
 
-    def _ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Classes]:
+    def _emphases(self) -> list[Array]:
+        """For each output, what each class's votes are multiplied by."""
         choices = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(self._labels)
-        ballots = []
-        for labels, codes, choice in zip(self._labels, self._codes(), choices, strict=True):
-            emphasis = None
-            if choice == "balanced":
-                emphasis = 1 / np.bincount(codes, self._roll.weights, len(labels)).clip(1e-300)
-            elif choice is not None:
-                emphasis = compute_class_weight(choice, classes=labels, y=labels)
-            ballots.append(Classes(electorate, codes[rows], len(labels), emphasis))
-        return ballots
+        return [
+            1 / np.bincount(self._codes()[output], self._roll.weights, len(labels)).clip(1e-300)
+            if choice == "balanced"
+            else np.ones(len(labels))
+            if choice is None
+            else compute_class_weight(choice, classes=labels, y=labels)
+            for output, (labels, choice) in enumerate(zip(self._labels, choices, strict=True))
+        ]
+
+    def _ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Classes]:
+        outputs = zip(self._codes(), self._emphases(), strict=True)
+        return [Classes(electorate, codes[rows], len(emphasis), emphasis) for codes, emphasis in outputs]
 
     def _shares(self, X: Any) -> Iterator[list[Array]]:
         """Block by block, for each output. A row that got no vote is NaN."""
@@ -84,8 +88,8 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     def _fill(self, shares: Array, output: int, proba: bool) -> Array:
         """The answer for one output, in which some rows got no vote."""
         raise InputError(
-            "All neighbors of some sample is getting zero weights. Change weights or class_weight, or give the "
-            "sample a column in common with the training rows."
+            "All neighbors of some sample is getting zero weights. Please modify 'weights' to avoid this case if you "
+            "are using a user-defined function. It also happens to a row that shares no column with any other."
         )
 
     def _answers(self, X: Any, proba: bool) -> list[Array]:
@@ -186,11 +190,9 @@ class RadiusNeighborsClassifier(Classifier, RadiusQueries):
                 f"No neighbors found for {alone.sum()} test samples. Use a larger radius, or set outlier_label."
             )
         label = self.outlier_label_[output]
+        if label not in labels:
+            warnings.warn(f"Outlier label {label} is not in training classes, so it has no probability.", stacklevel=5)
         if not proba:
             return np.where(alone, label, labels[shares.argmax(axis=1)])
-        if label not in labels:
-            warnings.warn(
-                f"Outlier label {label} is not in training classes, so outliers get no probability.", stacklevel=5
-            )
         shares[alone] = labels == label
         return shares

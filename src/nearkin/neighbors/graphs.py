@@ -107,7 +107,7 @@ class RadiusNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMix
         self._remember(locals())
 
     def transform(self, X: Any) -> Any:
-        return self.radius_neighbors_graph(X, mode=self.mode)
+        return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         return self.fit(X)._graph(_with_own(self._within(None, None)), self.mode)

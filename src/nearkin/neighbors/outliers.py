@@ -48,11 +48,9 @@ class LocalOutlierFactor(OutlierMixin, KQueries):  # type: ignore[misc]
         """Score the training rows, as `negative_outlier_factor_`."""
         rows = self._fit_rows(X)
         count = rows.shape[0]
-        if count == 1:
-            raise InputError("An outlier needs other rows to differ from, but n_samples = 1.")
         if self.n_neighbors > count:
             warnings.warn(f"There are only {count} rows, so n_neighbors will be set to (n_samples - 1).", stacklevel=2)
-        self.n_neighbors_ = min(self.n_neighbors, count - 1)
+        self.n_neighbors_ = max(min(self.n_neighbors, count - 1), 1)
         self._queries(None, self.n_neighbors_)
         self._density = Density(self._index, self.n_neighbors_)
         self._dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64

@@ -58,13 +58,11 @@ class Precomputed:
 
     def check_enough(self, Q: Rows | None, k: int) -> None:
         queries, own = Q or self._distances, Q is None
-        if not isinstance(queries, DenseRows):
-            others = queries.owners()[queries.owners() != queries.columns] if own else queries.owners()
-            if (least := np.bincount(others, minlength=queries.shape[0]).min()) < k:
-                raise InputError(
-                    f"{k + own} neighbors per samples are required, but some samples have only {least + own} in the "
-                    "precomputed graph. Ask for fewer, or build the graph with more."
-                )
+        if not isinstance(queries, DenseRows) and (least := np.diff(queries.offsets).min()) < k + own:
+            raise InputError(
+                f"{k + own} neighbors per samples are required, but some samples have only {least} in the "
+                "precomputed graph. Ask for fewer, or build the graph with more."
+            )
 
     def query(self, Q: Rows | None, k: int) -> tuple[Array, Array]:
         hits = self.neighbourhoods(Q or self._distances, k + (Q is None))

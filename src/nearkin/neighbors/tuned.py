@@ -50,12 +50,16 @@ class _Tuned(Supervised, KQueries):
                 f"With n_samples = {count}, some row has only {others:g} others to be predicted from. Lower n_neighbors."
             )
         rules = [Rule(float(k), math.inf, SHAPES.index(shape), float(self.temperature)) for k, shape in settings]
-        truths = self._codes() if isinstance(self, Classifier) else [self._columns()]
-        loss = np.zeros(len(rules))
+        if isinstance(self, Classifier):
+            truths = self._codes()
+            worths = [weights * emphasis[codes] for codes, emphasis in zip(truths, self._emphases(), strict=True)]
+        else:
+            truths, worths = [self._columns()], [weights]
+        loss, shares = np.zeros(len(rules)), [worth / worth.sum() / len(worths) for worth in worths]
         for rows, outputs, poll in self._held_out(max(k for k, _ in settings), subjects):
-            for ballots, truth in zip(outputs, truths, strict=True):
-                loss += losses(ballots, poll, truth[rows], rules, self._threads, "errors", weights[rows])
-        scores = isinstance(self, Classifier) - loss / weights.sum() / len(truths)
+            for ballots, truth, share in zip(outputs, truths, shares, strict=True):
+                loss += losses(ballots, poll, truth[rows], rules, self._threads, "errors", share[rows])
+        scores = isinstance(self, Classifier) - loss
         self.n_neighbors_, self.weights_ = settings[best(loss)]
         self.best_params_, self.best_score_ = (
             {"n_neighbors": self.n_neighbors_, "weights": self.weights_},

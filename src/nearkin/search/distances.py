@@ -161,9 +161,10 @@ class Cosine(NamedTuple):
 
 
 class Mahalanobis(NamedTuple):
-    """The length of `axes @ (a - b)`."""
+    """The length of `axes @ (a - b)`. If `signs` make its square negative, the rows cannot be compared."""
 
     axes: Array
+    signs: Array
 
     @method
     def distance(self, a: Array, b: Array) -> float:
@@ -175,9 +176,9 @@ class Mahalanobis(NamedTuple):
                 for at in range(0, len(a), LANES):
                     lanes += (columns(a, at) - columns(b, at)) * columns(self.axes[axis], at)
                 gap = sum_lanes(lanes) * scale
-                squares += gap * gap
+                squares += gap * gap * self.signs[axis]
             if scale != 1.0 or _SAFE_LOW <= squares <= _SAFE_HIGH:
-                return math.sqrt(squares) / scale if squares == squares else np.inf
+                return math.sqrt(squares) / scale if squares >= 0 else np.inf
             scale = _rescale(squares)
 
 

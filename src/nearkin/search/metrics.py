@@ -137,13 +137,14 @@ def _mahalanobis(rows: Rows, VI: Any = None, V: Any = None) -> Metric:
     # Factored with a unit diagonal, so that columns in very different units lose nothing.
     units = np.sqrt(np.abs(form.diagonal())) + (form.diagonal() == 0)
     strengths, directions = np.linalg.eigh((form + form.T) / 2 / units / units[:, None])
-    if strengths[0] < -1e-8 * strengths[-1] or strengths[-1] < 0:
-        raise InputError("VI must be positive semi-definite: the inverse of a covariance matrix.")
-    axes = np.ascontiguousarray(np.sqrt(strengths.clip(0))[:, None] * directions.T * units)
+    if strengths[-1] <= 0:
+        raise InputError("VI must be the inverse of a covariance matrix, but it makes no distance positive.")
+    axes = np.ascontiguousarray(np.sqrt(np.abs(strengths))[:, None] * directions.T * units)
+    signs = np.sign(strengths) * (np.abs(strengths) > 1e-14 * strengths[-1])
     regular = strengths[0] > 1e-12 * strengths[-1]
     blur = _blur(width) * math.sqrt(width * strengths[-1] / strengths[0]) if regular else math.inf
     geometry = Geometry(L2(), partial(_turn, axes), blur=blur) if blur < 1e-3 else None
-    return Metric(distances.Mahalanobis(axes), geometry, parameters={"VI": form})
+    return Metric(distances.Mahalanobis(axes, signs), geometry, parameters={"VI": form})
 
 
 @kernel

@@ -106,7 +106,8 @@ class Parser:
         if other.sum() > max(1, len(text) // 50):
             cell = first(other)
             doubt = f"{self.cells.at(cell, name)}: {quote(text[cell])} is not in {quote(unit)}, as other cells are. Use one unit."
-        if unit and units["count"][-1] == 1 < values.count() - 1 and not unit.endswith(("%", "$", "€", "£")):
+            other = other & False
+        elif unit and units["count"][-1] == 1 < values.count() - 1 and not unit.endswith(("%", "$", "€", "£")):
             other, unit = found.unit.is_not_null(), ""  # a slip such as "12a" is no unit
         values = values.set(other, None)
         return Quantities(values.to_numpy(), (values.is_null() & text.is_not_null()).to_numpy(), unit, mark, doubt)

@@ -91,10 +91,14 @@ def _rectangle(text: str, dialect: _Dialect, line: int) -> Grid | None:
     return Grid(frame, np.arange(line, line + len(frame)), np.full(len(frame), width))
 
 
+def _unclosed() -> str:
+    raise csv.Error
+
+
 def _any_shape(text: str, rest: Iterator[str], dialect: _Dialect, line: int, origin: str) -> tuple[Grid, int]:
     """Also returns the lines read: a quoted cell may run on into `rest`."""
     count = text.count("\n") + (not text.endswith("\n"))
-    reader, records, lines = dialect.records(chain(io.StringIO(text), rest)), [], []
+    reader, records, lines = dialect.records(chain(io.StringIO(text), rest, iter(_unclosed, ""))), [], []
     while (start := reader.line_num) < count:
         try:
             record = next(reader)

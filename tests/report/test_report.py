@@ -1,0 +1,77 @@
+import html
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from samples import HEADER, as_csv, customers, mixed, write
+
+import nearkin
+from nearkin.model.shirts import NEW_ROW, shirts_csv
+from nearkin.options import Options
+from nearkin.report import figures
+from nearkin.report.page import render
+
+HOSTILE = "<script>document.title='run'</script><img src=x onerror=document.title='run'>$\\frac{$"
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+# Loads the page in a frame of a given width, and writes down what the browser made of it.
+HARNESS = """<iframe style="width:{width}px;height:900px" srcdoc="{page}" onload="
+const page = this.contentDocument; page.querySelectorAll('details').forEach(part => part.open = true);
+document.body.textContent = JSON.stringify({{
+  title: page.title, scripts: page.scripts.length, overflow: page.documentElement.scrollWidth - {width},
+  images: [...page.images].map(image => image.naturalWidth > 0), text: page.body.innerText.includes('<script>'),
+  requests: this.contentWindow.performance.getEntriesByType('resource').length }})"></iframe>"""
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    rows = [
+        [f"ref-{at}x", row[1], row[2].replace("Oslo", HOSTILE), *row[3:5], f"Ms Private {at}", f"Hidden{at % 2}", row[5].replace("gold", HOSTILE)]
+        for at, row in enumerate(customers(150))
+    ]
+    header = [*HEADER[:3], "<h1>$income^$", HEADER[4], "person", "secret", HOSTILE + "x" * 80]
+    return render(write(tmp_path_factory.mktemp("report"), as_csv(rows, header)), Options(ignore=["secret"]))
+
+
+def test_the_page_leaks_nothing_and_links_to_nothing(page):
+    text = re.sub(r"data:image/png;base64,[^\"]*", "", page)
+    assert not re.search(r"ref-|Private|Hidden|secret|<script|<h1>\$|://|/tmp", text)
+    assert all(part in text for part in ("textbook kNN", "guessing", "differs most in", "Outliers", "150 rows"))
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+@pytest.mark.parametrize("width", [1280, 375])
+def test_a_browser_shows_hostile_text_as_text_and_fits_the_screen(page, width, tmp_path):
+    path = write(tmp_path, HARNESS.format(width=width, page=html.escape(page)), "harness.html")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    dumped = subprocess.run([CHROMIUM, *flags, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=120).stdout
+    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dumped)[1]))
+    assert (seen.pop("title").startswith("Predicting <script>"), seen.pop("overflow") <= 0) == (True, True)
+    assert seen == {"scripts": 0, "images": [True] * 3, "text": True, "requests": 0}
+
+
+def test_shirts_are_drawn_as_height_against_weight_beside_chest_against_waist(tmp_path):
+    figure = nearkin.plot(nearkin.fit(write(tmp_path, shirts_csv())), NEW_ROW)
+    assert [(axes.get_xlabel(), axes.get_ylabel()) for axes in figure.axes] == [("height_cm", "weight_kg"), ("chest_cm", "waist_cm")]
+    assert [line.get_xydata()[0].tolist() for line in figure.axes[0].lines] == [[177, 79]] * 7
+
+
+@pytest.mark.parametrize("kind", ["rows", "regions", "k", "importance", "errors"])
+@pytest.mark.parametrize("classes", [True, False])
+def test_each_figure_is_drawn_with_the_users_text_escaped(kind, classes, random):
+    table = mixed(random, 120, classes)
+    table = {"<a>$x_$": table.pop("a"), **table}
+    figures.save(nearkin.plot(nearkin.fit(table, metric="euclidean"), kind=kind), file := io.BytesIO(), "svg")
+    assert (b"<path" in file.getvalue(), b"<a>" in file.getvalue()) == (True, False)
+
+
+@pytest.mark.parametrize("column", [np.arange(60) / 3, list("pqr") * 20])
+def test_one_column_is_drawn_against_the_target(column):
+    figure = nearkin.plot(nearkin.fit({"x": column, "y": np.arange(60) / 7}), {"x": column[0]})
+    assert (figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()) == ("x", "y")
