@@ -15,7 +15,9 @@ def customers(count=90, seed=0):
         city, income, score = random.choice(["Zürich", "São Paulo", "Oslo"]), random.uniform(900, 9000), random.normal()
         day = str(np.datetime64("2021-01-01") + random.integers(900))
         plan = "gold" if income / 2000 + score + (city == "Oslo") > 3 else "basic"
-        rows.append([f"{number + 7:04}", day, str(city), f"{income:.2f}", "" if number % 17 == 5 else f"{score:.2f}", plan])
+        rows.append(
+            [f"{number + 7:04}", day, str(city), f"{income:.2f}", "" if number % 17 == 5 else f"{score:.2f}", plan]
+        )
     return rows
 
 

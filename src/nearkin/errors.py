@@ -7,6 +7,10 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the remedy."""
 
 
+class MissingExtra(InputError, ImportError):
+    """A feature needs a package that is not installed."""
+
+
 class Note(UserWarning):
     """Something about the data that the user should hear of, such as a cell that could not be read."""
 

@@ -68,6 +68,10 @@ class Options(Reading):
             object.__setattr__(
                 self, name, (value,) if isinstance(value, str | int) else tuple(() if value is None else value)
             )
+        if not isinstance(self.target, str | Integral | None):
+            raise InputError(
+                "target names a column of the table. To pass X and y apart, use AutoClassifier or AutoRegressor."
+            )
         if self.k is not None and not (isinstance(self.k, Integral) and self.k >= 1):
             raise InputError(f"k must be a whole number that is 1 or more, not {self.k!r}.")
         if self.radius is not None and not (isinstance(self.radius, Real) and 0 <= self.radius < 1e300):

@@ -58,13 +58,19 @@ def test_the_target_is_the_column_that_new_rows_lack(run):
 
 def test_a_saved_model_gives_the_tables_answer_without_loading_scikit_learn(run):
     assert run("fit", "shirts.csv", "-o", "m.nearkin")[0] == 0
-    done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "predict", "m.nearkin", *TYPED], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "predict", "m.nearkin", *TYPED],
+        capture_output=True,
+        text=True,
+    )
     assert done.stdout == run("predict", "shirts.csv", *TYPED)[1]
     assert ("sklearn" in done.stderr, "numba" in done.stderr) == (False, True)
 
 
 def test_help_loads_no_heavy_library():
-    done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "predict", "--help"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "predict", "--help"], capture_output=True, text=True
+    )
     assert "--target" in done.stdout
     assert not any(name in done.stderr for name in ("numpy", "polars", "numba"))
 
@@ -75,7 +81,13 @@ def test_json_has_the_promised_keys(run):
     scores = json.loads(run("evaluate", "shirts.csv", "--json", "--plain")[1])
     assert (scores["task"], scores["rows"], scores["accuracy"] > 0.7) == ("classification", 400, True)
     assert json.loads(run("explain", "shirts.csv", *TYPED, "--json")[1])[0]["prediction"] == "M"
-    assert set(json.loads(run("audit", "shirts.csv", "--json", "--plain")[1])) == {"rows", "labels", "outliers", "duplicates", "leaks"}
+    assert set(json.loads(run("audit", "shirts.csv", "--json", "--plain")[1])) == {
+        "rows",
+        "labels",
+        "outliers",
+        "duplicates",
+        "leaks",
+    }
 
 
 def test_similar_lists_whole_rows(run):
@@ -118,7 +130,9 @@ def test_streaming_gives_the_same_output_as_one_batch(run, tmp_path, monkeypatch
 
 def test_a_closed_pipe_ends_quietly(tmp_path):
     path = write(tmp_path, shirts_csv(20_000))
-    process = subprocess.Popen([*COMMAND, "predict", path, "-", "--plain"], stdin=path.open(), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process = subprocess.Popen(
+        [*COMMAND, "predict", path, "-", "--plain"], stdin=path.open(), stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
     assert process.stdout.readline().startswith(b"id,prediction")
     process.stdout.close()
     assert b"rror" not in process.stderr.read()
@@ -129,7 +143,9 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
 def test_a_terminal_is_asked_for_each_value_and_gets_an_inert_table(tmp_path):
     path = write(tmp_path, shirts_csv().replace(",M\n", ",\x1b]0;M\x07\n"))
     ours, theirs = os.openpty()
-    process = subprocess.Popen([*COMMAND, "predict", path, "--plain"], stdin=theirs, stdout=theirs, stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [*COMMAND, "predict", path, "--plain"], stdin=theirs, stdout=theirs, stderr=subprocess.PIPE, text=True
+    )
     os.write(ours, b"177\nheavy\n79\n98\n90\n")
     asked = process.communicate(timeout=200)[1]
     shown = os.read(ours, 9999).decode()

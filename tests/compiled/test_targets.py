@@ -32,7 +32,8 @@ target.BYTE_DOT = target.byte_dot_for(target.FEATURES)
 from numba.core import codegen
 from nearkin.compiled import vectors
 binding.initialize_all_targets(), binding.initialize_all_asmprinters()
-machine = binding.Target.from_triple("aarch64-linux-gnu").create_target_machine(features=",".join("+" + f for f in sys.argv[1:]))
+arm = binding.Target.from_triple("aarch64-linux-gnu")
+machine = arm.create_target_machine(features=",".join("+" + f for f in sys.argv[1:]))
 def finalize(library):
     module = library._final_module.clone()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -47,8 +48,9 @@ f, i = np.zeros(1, np.float32), np.zeros(1, np.int32)
 lists = shortlist.every_row(shortlist.Wanted(1), 1)
 def bytes_of(ndim): return panels.BytePanels(norms.L2(), i.reshape([1] * ndim), f, f, f, i)
 nodes = tree._Nodes(norms.L2(), f.reshape(1, 1, 1), i, f.reshape(1, 1, 1), i)
-for kernel, arguments in (scan._scan, (bytes_of(3), bytes_of(2), lists, (0, 0, 0), f)), (tree._walk, (nodes, f[None], lists, i)):
-    numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")(kernel.py_func).compile(tuple(map(numba.typeof, arguments)))
+build = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")
+build(scan._scan.py_func).compile(tuple(map(numba.typeof, (bytes_of(3), bytes_of(2), lists, (0, 0, 0), f))))
+build(tree._walk.py_func).compile(tuple(map(numba.typeof, (nodes, f[None], lists, i))))
 """
 
 

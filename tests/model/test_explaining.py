@@ -10,13 +10,18 @@ from nearkin.model.model import Model
 
 
 def assert_adds_up(why, scale):
-    voters = [(n.share, n.outcome) for n in why.neighbours] + ([(why.others["share"], why.others["outcome"])] if why.others else [])
+    voters = [(n.share, n.outcome) for n in why.neighbours] + (
+        [(why.others["share"], why.others["outcome"])] if why.others else []
+    )
     assert sum(share for share, _ in voters) == pytest.approx(1)
     assert sum(share * outcome for share, outcome in voters) == pytest.approx(why.vote)
     assert why.vote + sum(why.adjustments.values()) + why.limit == pytest.approx(why.total, abs=1e-4 * scale)
 
 
-@pytest.mark.parametrize("options", [{}, {"plain": True}, {"k": 7}, {"radius": 2}, {"metric": "mahalanobis", "ignore": "kind"}, {"balanced": True}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"plain": True}, {"k": 7}, {"radius": 2}, {"metric": "mahalanobis", "ignore": "kind"}, {"balanced": True}],
+)
 @pytest.mark.parametrize("classes", [True, False])
 def test_the_parts_add_up_to_the_prediction(classes, options, random):
     frame = pl.DataFrame(mixed(random, 310, classes or "balanced" in options))
@@ -31,7 +36,9 @@ def test_the_parts_add_up_to_the_prediction(classes, options, random):
 @pytest.mark.parametrize("coarse", [False, True])
 @pytest.mark.parametrize("classes", [True, False])
 def test_every_way_to_vote_adds_up_in_every_space(classes, coarse, random):
-    frame = pl.DataFrame(mixed(random, 402, classes)).with_columns(shop=pl.Series(random.integers(45, size=402)).cast(pl.String) + "x")
+    frame = pl.DataFrame(mixed(random, 402, classes)).with_columns(
+        shop=pl.Series(random.integers(45, size=402)).cast(pl.String) + "x"
+    )
     frame = frame.drop("noise", "shop", "b").with_columns(pl.col("a").round(1)) if coarse else frame
     training = nearkin.fit(frame[:400], "target", kind={} if coarse else {"shop": "category"}, k=5).training
     study = _Study(training.examples, training.columns, 1)
@@ -39,7 +46,9 @@ def test_every_way_to_vote_adds_up_in_every_space(classes, coarse, random):
     trend = next(fit_trends(training.examples, spaces[0].basis, study.learner.relevance(lesson), (1.0,)))
     for space in (*spaces, *study._plain_spaces()):
         members = _candidates(space, trended=True)
-        model = Model(training, Design((Panel(space, tuple(m._replace(share=1 / len(members)) for m in members)),), trend))
+        model = Model(
+            training, Design((Panel(space, tuple(m._replace(share=1 / len(members)) for m in members)),), trend)
+        )
         model.calibration = None
         for row in frame[399:].to_dicts():
             why = model.explain(row)
@@ -48,7 +57,12 @@ def test_every_way_to_vote_adds_up_in_every_space(classes, coarse, random):
 
 
 def test_neighbours_are_the_users_own_rows():
-    table = {"name": ["ann", "bob", "cy"], "height": [150.5, 180, 181], "born": ["1990-05-01", "1980-01-02", "1980-01-03"], "size": list("SLL")}
+    table = {
+        "name": ["ann", "bob", "cy"],
+        "height": [150.5, 180, 181],
+        "born": ["1990-05-01", "1980-01-02", "1980-01-03"],
+        "size": list("SLL"),
+    }
     nearest = nearkin.fit(table, id="name", k=1).explain({"height": 152, "born": "1990-05-01"}).neighbours[0]
     assert (nearest.name, nearest.line, nearest.target, nearest.share) == ("ann", 1, "S", 1)
     assert (nearest.values, nearest.differs_most) == ({"height": "150.5", "born": "1990-05-01"}, ["height"])

@@ -8,7 +8,14 @@ from samples import HEADER, as_csv, customers, mixed, write
 import nearkin
 from nearkin import InputError, Note, scratch
 
-SETTINGS = [{}, {"plain": True}, {"metric": "manhattan"}, {"k": 4, "weights": "distance"}, {"radius": 1.5}, {"balanced": True}]
+SETTINGS = [
+    {},
+    {"plain": True},
+    {"metric": "manhattan"},
+    {"k": 4, "weights": "distance"},
+    {"radius": 1.5},
+    {"balanced": True},
+]
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +64,10 @@ def test_a_small_k_earns_a_note_that_votes_can_tie(random):
         nearkin.fit(mixed(random, 40), k=3)
 
 
-@pytest.mark.parametrize(("y", "task"), [(np.arange(40) % 10, "classification"), (np.arange(40) % 11, "regression"), (np.arange(40) % 2 / 2, "regression")])
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [(np.arange(40) % 10, "classification"), (np.arange(40) % 11, "regression"), (np.arange(40) % 2 / 2, "regression")],
+)
 def test_the_task_follows_the_target(y, task, random):
     assert nearkin.fit({"x": random.random(40), "y": y}, plain=True).task == task
 
@@ -65,7 +75,10 @@ def test_the_task_follows_the_target(y, task, random):
 def test_new_rows_match_by_name_in_any_order_case_and_spacing(model, tmp_path):
     rows = customers(9, seed=1)
     expected = model.predict(write(tmp_path, as_csv(rows)))
-    other = as_csv([[row[4], row[2].upper(), row[3], row[1], row[0]] for row in rows], [" Score", "CITY", "in come", "Joined", "ID"])
+    other = as_csv(
+        [[row[4], row[2].upper(), row[3], row[1], row[0]] for row in rows],
+        [" Score", "CITY", "in come", "Joined", "ID"],
+    )
     assert model.predict(write(tmp_path, other)).equals(expected)
     assert model.predict(write(tmp_path, as_csv([row[:5] for row in rows], None))).equals(expected)
     assert expected.columns[:2] == ["id", "prediction"]
@@ -77,9 +90,38 @@ def test_repeated_ids_empty_rows_and_unseen_levels_keep_their_places(model, tmp_
     rows[1], rows[2][0], rows[3][2] = [""] * 5, rows[0][0], "Lima"
     with pytest.warns(Note) as notes:
         found = model.predict(write(tmp_path, as_csv(rows, HEADER[:5])))
-    assert found["prediction"].is_null().to_list() == found["probability"].is_null().to_list() == [False, True, False, False]
+    assert (
+        found["prediction"].is_null().to_list()
+        == found["probability"].is_null().to_list()
+        == [False, True, False, False]
+    )
     assert found["unusual"].to_list() == [None, None, None, "city"]
     assert ["'Lima'" in str(notes[0].message), "line 3" in str(notes[1].message)] == [True, True]
+
+
+def test_columns_that_are_out_of_place_without_a_header_are_refused(tmp_path):
+    model = nearkin.fit({"h": [150, 155, 180, 190], "w": [50, 52, 85, 95], "y": list("SSLL")})
+    assert model.predict(write(tmp_path, ",50\n185,90\n"))["prediction"].to_list() == ["S", "L"]
+    with pytest.raises(InputError, match="out of place"):
+        model.predict(write(tmp_path, "1,150,50\n2,185,90\n"))
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.Note")
+@pytest.mark.parametrize(("known", "new"), [(["10%", "20%", "80%", "90%"], 0.85), ([0.1, 0.2, 0.8, 0.9], "15%")])
+def test_percentages_and_fractions_meet(known, new):
+    model = nearkin.fit({"rate": known, "y": list("aabb")})
+    assert model.predict({"rate": new})["prediction"][0] == ("b" if new == 0.85 else "a")
+
+
+@pytest.mark.parametrize("labels", [["01", "007"], [False, True], [2, 4], ["+", "-"]])
+def test_labels_come_back_as_they_went_in(labels):
+    found = nearkin.fit({"x": [1.5, 1.7, 5.5, 5.7], "y": np.repeat(labels, 2)}).predict({"x": [1.6, 5.6]})
+    assert found["prediction"].to_list() == labels
+
+
+def test_durations_are_amounts():
+    model = nearkin.fit({"wait": np.array([1, 2, 30, 31], "timedelta64[D]"), "y": list("aabb")})
+    assert model.predict({"wait": np.array([35], "timedelta64[D]")})["prediction"][0] == "b"
 
 
 def test_no_new_rows_give_no_predictions(model, tmp_path):
@@ -88,7 +130,11 @@ def test_no_new_rows_give_no_predictions(model, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"income": None, "incme": 5}, "lacks the column 'income'. It has 'incme'"), ({"income": "lots"}, "'lots' is not a number"), ({"joined": "01/02/2022"}, "--dates")],
+    [
+        ({"income": None, "incme": 5}, "lacks the column 'income'. It has 'incme'"),
+        ({"income": "lots"}, "'lots' is not a number"),
+        ({"joined": "01/02/2022"}, "--dates"),
+    ],
 )
 def test_a_new_row_that_cannot_be_read_is_refused(change, message, model):
     row = dict(zip(HEADER, customers()[0], strict=True)) | change

@@ -25,7 +25,11 @@ def test_the_learned_distance_ignores_noise_that_ruins_textbook_knn(random):
 
 def test_a_category_with_many_levels_is_used(random):
     levels, effects = random.integers(150, size=1500), random.normal(size=150)
-    table = {"shop": [f"s{level}" for level in levels], "x": random.random(1500), "y": effects[levels] + 0.2 * random.normal(size=1500)}
+    table = {
+        "shop": [f"s{level}" for level in levels],
+        "x": random.random(1500),
+        "y": effects[levels] + 0.2 * random.normal(size=1500),
+    }
     assert nearkin.evaluate(table).rmse < 0.35
 
 
@@ -60,7 +64,9 @@ def test_rows_without_a_copy_are_scored_apart(random):
 
 @pytest.mark.filterwarnings("ignore::nearkin.Note")
 def test_a_test_table_is_scored_and_its_unseen_labels_reported():
-    result = nearkin.evaluate({"x": [0.5, 1, 8, 9], "y": list("aabb")}, test={"x": [0, 9, 9, 1], "y": ["A", "b", "c", "b"]}, k=1)
+    result = nearkin.evaluate(
+        {"x": [0.5, 1, 8, 9], "y": list("aabb")}, test={"x": [0, 9, 9, 1], "y": ["A", "b", "c", "b"]}, k=1
+    )
     assert (result.accuracy, result.unseen_labels, result.confusion) == (0.5, ["c"], [[1, 0], [1, 1]])
     values = nearkin.evaluate({"x": [0.5, 9], "y": [1.5, 3.5]}, test={"x": [0, 8], "y": [2.5, 0.5]}, k=1)
     assert (values.rmse, values.mae, values.r2) == pytest.approx((5**0.5, 2, -4))
@@ -70,7 +76,11 @@ def test_intervals_cover_and_widen_where_rows_disagree(random):
     x = random.random(2400)
     y = np.abs(3 * x + (0.05 + x) * random.normal(size=2400))
     found = nearkin.fit({"x": x[:900], "y": y[:900]}).predict({"x": x[900:]}, level=0.9)
-    covered, width, noisy = (found["low"].to_numpy() <= y[900:]) & (y[900:] <= found["high"].to_numpy()), (found["high"] - found["low"]).to_numpy(), x[900:] > 0.8
+    covered, width, noisy = (
+        (found["low"].to_numpy() <= y[900:]) & (y[900:] <= found["high"].to_numpy()),
+        (found["high"] - found["low"]).to_numpy(),
+        x[900:] > 0.8,
+    )
     assert 0.87 < covered.mean() < 0.93
     assert covered[noisy].mean() > 0.84
     assert width[noisy].mean() > 3 * width[x[900:] < 0.2].mean()
@@ -85,7 +95,9 @@ def test_probabilities_are_calibrated_and_sets_cover(options, random):
     found = model.predict(frame[900:], level=0.9)
     assert 0.87 < np.mean([truth in labels for truth, labels in zip(y[900:], found["plausible"], strict=True)]) < 0.95
     for sure in (top := (found["probability"] > 0.7).to_numpy()), ~top:
-        assert found["probability"].to_numpy()[sure].mean() == pytest.approx((found["prediction"] == y[900:]).to_numpy()[sure].mean(), abs=0.06)
+        assert found["probability"].to_numpy()[sure].mean() == pytest.approx(
+            (found["prediction"] == y[900:]).to_numpy()[sure].mean(), abs=0.06
+        )
     chances = found.select("^probability_.*$").to_numpy()
     assert (chances.max(axis=1) == found["probability"].to_numpy()).all()
     assert found["prediction"].equals(model.predict(frame[900:])["prediction"])
@@ -111,7 +123,12 @@ def test_the_audit_finds_what_was_planted(random):
 
 @pytest.mark.parametrize(
     ("name", "measure", "bar"),
-    [("iris.data", "accuracy", 0.93), ("breast-cancer-wisconsin.data", "accuracy", 0.955), ("Social_Network_Ads.csv", "accuracy", 0.88), ("abalone.data", "rmse", 2.3)],
+    [
+        ("iris.data", "accuracy", 0.93),
+        ("breast-cancer-wisconsin.data", "accuracy", 0.955),
+        ("Social_Network_Ads.csv", "accuracy", 0.88),
+        ("abalone.data", "rmse", 2.3),
+    ],
 )
 def test_classic_tables_score_well_with_no_options(name, measure, bar, data):
     score = nearkin.evaluate(data / "classic" / name).to_dict()[measure]
@@ -119,8 +136,13 @@ def test_classic_tables_score_well_with_no_options(name, measure, bar, data):
 
 
 def test_the_classic_abalone_query(data):
-    path, query = data / "classic" / "abalone.data", [[0.569552, 0.446407, 0.154437, 1.016849, 0.439051, 0.222526, 0.291208]]
-    assert nearkin.Index(np.loadtxt(path, delimiter=",", usecols=range(1, 8))).query(query, 3)[1].tolist() == [[4045, 1902, 1644]]
+    path, query = (
+        data / "classic" / "abalone.data",
+        [[0.569552, 0.446407, 0.154437, 1.016849, 0.439051, 0.222526, 0.291208]],
+    )
+    assert nearkin.Index(np.loadtxt(path, delimiter=",", usecols=range(1, 8))).query(query, 3)[1].tolist() == [
+        [4045, 1902, 1644]
+    ]
     assert nearkin.fit(path, plain=True, k=3, ignore="column_1").predict(query)["prediction"][0] == 10.0
 
 

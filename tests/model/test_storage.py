@@ -34,12 +34,17 @@ def test_a_loaded_model_gives_identical_predictions(classes, options, tmp_path, 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("*.nearkin")), ids=lambda path: path.stem)
 def test_every_released_format_still_opens(path):
     """Never regenerate these files. A new format version adds its own."""
-    found, expected = nearkin.load(path).predict(RELEASED / "new.csv", level=0.8), json.loads(path.with_suffix(".json").read_text())
+    found, expected = (
+        nearkin.load(path).predict(RELEASED / "new.csv", level=0.8),
+        json.loads(path.with_suffix(".json").read_text()),
+    )
     assert_frame_equal(found[list(expected)], pl.DataFrame(expected), check_dtypes=False, rel_tol=1e-5)
 
 
 def test_only_the_columns_in_use_travel_with_a_model(tmp_path):
-    rows = [[f"ref-{at}x", *row[1:5], f"Ms Private {at}", f"Hidden{at % 2}", row[5]] for at, row in enumerate(customers())]
+    rows = [
+        [f"ref-{at}x", *row[1:5], f"Ms Private {at}", f"Hidden{at % 2}", row[5]] for at, row in enumerate(customers())
+    ]
     path = write(tmp_path, as_csv(rows, [*HEADER[:5], "person", "secret", "plan"]), "confidential.csv")
     nearkin.fit(path, ignore="secret").save(tmp_path / "m.nearkin")
     assert not re.search(rb"ref-|Private|Hidden|secret|person|confidential", (tmp_path / "m.nearkin").read_bytes())

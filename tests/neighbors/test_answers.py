@@ -46,7 +46,9 @@ def test_row_order_never_changes_a_prediction(weights, columns, random):
 def test_rows_tied_at_the_kth_place_share_the_remaining_votes():
     X, y = [[0], [1], [-1], [1], [5]], [10, 0, 0, 30, 99]
     assert KNeighborsRegressor(2).fit(X, y).predict([[0]]) == pytest.approx((10 + 30 / 3) / 2)
-    assert KNeighborsRegressor(3, weights=by_rank).fit(X, y).predict([[0]]) == pytest.approx((10 + 10 * 5 / 6) / (11 / 6))
+    assert KNeighborsRegressor(3, weights=by_rank).fit(X, y).predict([[0]]) == pytest.approx(
+        (10 + 10 * 5 / 6) / (11 / 6)
+    )
 
 
 def test_predict_is_the_argmax_of_predict_proba_even_in_a_tied_vote():
@@ -131,19 +133,25 @@ def test_quantiles_are_those_of_the_neighbours(random):
 
 def test_training_rows_are_predicted_without_themselves_even_among_copies(random):
     X, y = random.integers(0, 3, (90, 1)), random.random(90)
-    others = [KNeighborsRegressor().fit(np.delete(X, row, 0), np.delete(y, row)).predict(X[[row]])[0] for row in range(90)]
+    others = [
+        KNeighborsRegressor().fit(np.delete(X, row, 0), np.delete(y, row)).predict(X[[row]])[0] for row in range(90)
+    ]
     assert_allclose(KNeighborsRegressor().fit(X, y).predict(None), others)
 
 
 @pytest.mark.parametrize("sizes", [None, [4] * 25, [60, 30, 5, 3, 2]])
-@pytest.mark.parametrize(("tuned", "plain"), [(KNeighborsClassifierCV, KNeighborsClassifier), (KNeighborsRegressorCV, KNeighborsRegressor)])
+@pytest.mark.parametrize(
+    ("tuned", "plain"), [(KNeighborsClassifierCV, KNeighborsClassifier), (KNeighborsRegressorCV, KNeighborsRegressor)]
+)
 def test_cv_scores_equal_refitting_without_each_group(tuned, plain, sizes, random):
     X, y = random.integers(0, 5, (100, 2)), random.integers(0, 3, 100)
     groups = np.arange(100) if sizes is None else np.repeat(np.arange(len(sizes)), sizes)
     model = tuned([1, 6]).fit(X, y, groups=None if sizes is None else groups)
     for k, weights, score in zip(*model.cv_results_.values(), strict=True):
         found = cross_val_predict(plain(k, weights=weights), X, y, groups=groups, cv=LeaveOneGroupOut())
-        assert score == pytest.approx(np.mean(found == y) if plain is KNeighborsClassifier else -np.mean((found - y) ** 2))
+        assert score == pytest.approx(
+            np.mean(found == y) if plain is KNeighborsClassifier else -np.mean((found - y) ** 2)
+        )
     assert model.best_score_ == pytest.approx(model.cv_results_["score"].max())
     assert_array_equal(model.predict(X), plain(**model.best_params_).fit(X, y).predict(X))
 

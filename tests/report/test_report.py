@@ -30,7 +30,15 @@ document.body.textContent = JSON.stringify({{
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     rows = [
-        [f"ref-{at}x", row[1], row[2].replace("Oslo", HOSTILE), *row[3:5], f"Ms Private {at}", f"Hidden{at % 2}", row[5].replace("gold", HOSTILE)]
+        [
+            f"ref-{at}x",
+            row[1],
+            row[2].replace("Oslo", HOSTILE),
+            *row[3:5],
+            f"Ms Private {at}",
+            f"Hidden{at % 2}",
+            row[5].replace("gold", HOSTILE),
+        ]
         for at, row in enumerate(customers(150))
     ]
     header = [*HEADER[:3], "<h1>$income^$", HEADER[4], "person", "secret", HOSTILE + "x" * 80]
@@ -50,7 +58,9 @@ def test_a_browser_shows_hostile_text_as_text_and_fits_the_screen(page, width, t
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    dumped = subprocess.run([CHROMIUM, *flags, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=120).stdout
+    dumped = subprocess.run(
+        [CHROMIUM, *flags, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=120
+    ).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dumped)[1]))
     assert (seen.pop("title").startswith("Predicting <script>"), seen.pop("overflow") <= 0) == (True, True)
     assert seen == {"scripts": 0, "images": [True] * 3, "text": True, "requests": 0}
@@ -58,7 +68,10 @@ def test_a_browser_shows_hostile_text_as_text_and_fits_the_screen(page, width, t
 
 def test_shirts_are_drawn_as_height_against_weight_beside_chest_against_waist(tmp_path):
     figure = nearkin.plot(nearkin.fit(write(tmp_path, shirts_csv())), NEW_ROW)
-    assert [(axes.get_xlabel(), axes.get_ylabel()) for axes in figure.axes] == [("height_cm", "weight_kg"), ("chest_cm", "waist_cm")]
+    assert [(axes.get_xlabel(), axes.get_ylabel()) for axes in figure.axes] == [
+        ("height_cm", "weight_kg"),
+        ("chest_cm", "waist_cm"),
+    ]
     assert [line.get_xydata()[0].tolist() for line in figure.axes[0].lines] == [[177, 79]] * 7
 
 
@@ -67,7 +80,7 @@ def test_shirts_are_drawn_as_height_against_weight_beside_chest_against_waist(tm
 def test_each_figure_is_drawn_with_the_users_text_escaped(kind, classes, random):
     table = mixed(random, 120, classes)
     table = {"<a>$x_$": table.pop("a"), **table}
-    figures.save(nearkin.plot(nearkin.fit(table, metric="euclidean"), kind=kind), file := io.BytesIO(), "svg")
+    figures.save(nearkin.plot(nearkin.fit(table, metric="euclidean"), figure=kind), file := io.BytesIO(), "svg")
     assert (b"<path" in file.getvalue(), b"<a>" in file.getvalue()) == (True, False)
 
 

@@ -105,3 +105,13 @@ def test_added_rows_keep_their_precision():
 def test_neighbourhoods_hold_all_rows_tied_with_the_last():
     X = np.array([[0.0], [1], [-1 - 1e-12], [1.1], [5]])
     assert Index(X).neighbourhoods([[0]], 2).rows.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])
+@pytest.mark.parametrize(
+    "kind", ["normal", "float32", "half equal", "heavy tails", "far clusters", "far row", "far queries", "tiny"]
+)
+def test_a_memory_map_gives_the_same_answers(kind, metric, tmp_path):
+    X, Q = make(kind, 12_000, 13)
+    np.save(tmp_path / "rows.npy", X)
+    assert_same(Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), metric).query(Q, 9), Index(X, metric).query(Q, 9))

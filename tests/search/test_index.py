@@ -92,3 +92,17 @@ def test_no_distance_matrix_is_built(metric, random):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4000 * 4000  # a byte for each pair
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_a_read_only_memory_map_is_borrowed_and_filtered_by_bytes(metric, tmp_path, random):
+    np.save(tmp_path / "rows.npy", random.random((60_000, 128), np.float32))
+    rows = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    Index(rows[:999], metric).query(rows[:2], 1)
+    tracemalloc.start()
+    index = Index(rows, metric)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1.2 * rows.size
+    index.query(rows[:20], 5)
+    assert index.work.measured < 20 * 200

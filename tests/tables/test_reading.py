@@ -30,12 +30,17 @@ def read(source, **options):
 
 def column(tmp_path, cells, **options):
     """The column of these cells, and its values."""
-    table = read(write(tmp_path, as_csv([[cell, "ab"[at % 2]] for at, cell in enumerate(cells)], ["x", "y"])), **options)
+    table = read(
+        write(tmp_path, as_csv([[cell, "ab"[at % 2]] for at, cell in enumerate(cells)], ["x", "y"])), **options
+    )
     return table.columns[0], table.values.get("x"), table.notes
 
 
 def changed(at, change):
-    return [[change(cell, number) if place == at and cell else cell for place, cell in enumerate(row)] for number, row in enumerate(ROWS)]
+    return [
+        [change(cell, number) if place == at and cell else cell for place, cell in enumerate(row)]
+        for number, row in enumerate(ROWS)
+    ]
 
 
 def european(cell):
@@ -59,7 +64,9 @@ def workbook(*sheets):
 TYPED = [[a, datetime.date.fromisoformat(b), c, float(d), float(e) if e else None, f] for a, b, c, d, e, f in ROWS]
 FRAME = pl.DataFrame(TYPED, HEADER, orient="row")
 SAVINGS = {
-    "semicolons and decimal commas": as_csv([[*row[:3], european(row[3]), row[4].replace(".", ","), row[5]] for row in ROWS], delimiter=";"),
+    "semicolons and decimal commas": as_csv(
+        [[*row[:3], european(row[3]), row[4].replace(".", ","), row[5]] for row in ROWS], delimiter=";"
+    ),
     "tabs": as_csv(ROWS, delimiter="\t"),
     "pipes": as_csv(ROWS, delimiter="|"),
     "spaces": as_csv([[cell or "NA" for cell in row] for row in ROWS], delimiter=" ").replace(" 2", "   2"),
@@ -83,21 +90,43 @@ SAVINGS = {
     "currency": as_csv(changed(3, lambda cell, _: f"${float(cell):,.2f}")),
     "spaced thousands and a unit": as_csv(changed(3, lambda cell, _: f"{float(cell):,.2f} kr".replace(",", "\u202f"))),
     "percent": as_csv(changed(4, lambda cell, _: f"{cell}%")),
+    "full-width digits": as_csv(changed(3, lambda cell, _: cell.replace("1", "\uff11"))),
     "accounting": as_csv(changed(4, lambda cell, _: f"({cell[1:]})" if cell[0] == "-" else cell)),
     "true minus": as_csv(changed(4, lambda cell, _: cell.replace("-", "\u2212"))),
-    **{f"gap {gap}": CLEAN.replace(",,", f",{gap},") for gap in ("NA", "n/a", "?", "-", "NULL", "nan", "#DIV/0!", "None")},
-    **{f"dates {form}": respelt(form) for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%B %d, %Y", "%Y/%m/%d 00:00", "%Y-%m-%dT01:00:00+01:00")},
-    "case and spacing": as_csv(changed(2, lambda cell, at: [cell.upper(), cell.replace(" ", "  "), cell, cell][at % 4])),
+    **{
+        f"gap {gap}": CLEAN.replace(",,", f",{gap},")
+        for gap in ("NA", "n/a", "?", "-", "NULL", "nan", "#DIV/0!", "None")
+    },
+    **{
+        f"dates {form}": respelt(form)
+        for form in (
+            "%d/%m/%Y",
+            "%m/%d/%y",
+            "%d.%m.%Y",
+            "%d-%b-%y",
+            "%B %d, %Y",
+            "%Y/%m/%d 00:00",
+            "%Y-%m-%dT01:00:00+01:00",
+        )
+    },
+    "case and spacing": as_csv(
+        changed(2, lambda cell, at: [cell.upper(), cell.replace(" ", "  "), cell, cell][at % 4])
+    ),
     "decomposed letters": as_csv(changed(2, lambda cell, at: cell.replace("ü", "u\u0308") if at % 3 == 0 else cell)),
     "workbook": workbook([["Customers"], [], HEADER, *TYPED]),
     "JSON Lines": FRAME.write_ndjson(),
     "Parquet": (FRAME.write_parquet(file := io.BytesIO()), file.getvalue())[1],
-    "ARFF": "% a comment\n@RELATION c\n" + "".join(f"@attribute '{name}' string\n" for name in HEADER) + "@data\n" + as_csv([[cell or "?" for cell in row] for row in ROWS], None, quoting=1, quotechar="'"),
+    "ARFF": "% a comment\n@RELATION c\n"
+    + "".join(f"@attribute '{name}' string\n" for name in HEADER)
+    + "@data\n"
+    + as_csv([[cell or "?" for cell in row] for row in ROWS], None, quoting=1, quotechar="'"),
 }
 
 
 def assert_same_table(table, clean):
-    assert [(c.name, c.kind, c.missing, c.levels) for c in table.columns] == [(c.name, c.kind, c.missing, c.levels) for c in clean.columns]
+    assert [(c.name, c.kind, c.missing, c.levels) for c in table.columns] == [
+        (c.name, c.kind, c.missing, c.levels) for c in clean.columns
+    ]
     for name, values in clean.values.items():
         np.testing.assert_allclose(table.values[name], values, rtol=1e-12)
 
@@ -114,7 +143,10 @@ def test_another_saving_gives_the_same_table(saving, tmp_path):
     assert_same_table(read(write(tmp_path, SAVINGS[saving], "other")), read(write(tmp_path, CLEAN)))
 
 
-@pytest.mark.parametrize("frame", [FRAME, FRAME.lazy(), FRAME.to_pandas(), FRAME.to_pandas().set_index("id"), pyarrow.table(FRAME), FRAME.to_dicts()])
+@pytest.mark.parametrize(
+    "frame",
+    [FRAME, FRAME.lazy(), FRAME.to_pandas(), FRAME.to_pandas().set_index("id"), pyarrow.table(FRAME), FRAME.to_dicts()],
+)
 def test_a_data_frame_gives_the_same_table_as_its_file(frame, tmp_path):
     assert_same_table(read(frame), read(write(tmp_path, CLEAN)))
 
@@ -149,6 +181,8 @@ def test_without_a_header_the_columns_are_numbered(tmp_path):
         ("1,oops,3,7\n5.5,1,9,1\n3.1,3,2,2\n1.2,8,8,1\n", (4, False)),
         (",,3,7\n5.5,1,9,1\n3.1,3,2,2\n1.2,8,8,1\n", (4, False)),
         ('"x","y"\n"a",1,2\n"b",3,5\n"c",4,4\n', (3, True)),
+        ("name,a,b\nAl,tbd,tbd\nBo,3,4\nCy,5,6\nDi,4,3\n", (4, True)),
+        ("h,w\n(cm),kg\n150,50\n180,80\n", (2, True)),
         ("x,grade\n1,good\n2,poor\n5,good\n3,average\n", (4, True)),
         ("x,y\n1,oops\n2,3\n5,1\n3,8\n", (4, True)),
     ],
@@ -192,7 +226,10 @@ def test_options_settle_what_the_file_does_not(tmp_path):
     assert column(tmp_path, ["01/02/2024", "03/04/2024"], dates="mdy")[1][0] == 19724
     assert len(read(write(tmp_path, workbook([HEADER, *ROWS], [HEADER, *ROWS[:9]])), sheet="sheet2")) == 9
     assert read(write(tmp_path, "a,b\n1,2\n3\n4,5\n"), skip_bad_lines=True).cells.lines.tolist() == [2, 4]
-    assert read(write(tmp_path, "都市,y\n東京,1\n大阪,2\n".encode("shift_jis")), encoding="shift_jis").columns[0].name == "都市"
+    assert (
+        read(write(tmp_path, "都市,y\n東京,1\n大阪,2\n".encode("shift_jis")), encoding="shift_jis").columns[0].name
+        == "都市"
+    )
 
 
 def test_one_bad_cell_is_reported_and_leaves_a_number_column(tmp_path):
@@ -246,17 +283,36 @@ def test_every_wild_file_is_read_to_its_shape(data):
             assert len(read(data / "wild" / name, skip_bad_lines=True)) == 243
         else:
             table = read(data / "wild" / name)
-            assert (len(table), len(table.columns), table.cells.named) == (facts["rows"], facts["n_columns"], facts["has_header"]), name
+            assert (len(table), len(table.columns), table.cells.named) == (
+                facts["rows"],
+                facts["n_columns"],
+                facts["has_header"],
+            ), name
 
 
-@pytest.mark.parametrize("saving", ["titles", "semicolons and decimal commas", "UTF-16", "gzip", "workbook", "JSON Lines", "Parquet", "ARFF", "spaces"])
+@pytest.mark.parametrize(
+    "saving",
+    [
+        "titles",
+        "semicolons and decimal commas",
+        "UTF-16",
+        "gzip",
+        "workbook",
+        "JSON Lines",
+        "Parquet",
+        "ARFF",
+        "spaces",
+    ],
+)
 def test_a_mangled_file_raises_only_our_own_error(saving, tmp_path, random):
     whole, outcomes = SAVINGS[saving], set()
     whole = whole if isinstance(whole, bytes) else whole[: whole.index("\n", 700) + 1].encode()
     for _ in range(int(os.environ.get("NEARKIN_FUZZ", 40))):
         content = bytearray(whole[: random.integers(len(whole))] if random.random() < 0.3 else whole)
         for at in random.integers(len(content) + 1, size=random.integers(6)):
-            content[at : at + random.integers(4)] = random.choice([b",", b"\n", b'"', b";", b"\xff", b"9e999", b"", b" ", b"{", b"'", random.bytes(2)])
+            content[at : at + random.integers(4)] = random.choice(
+                [b",", b"\n", b'"', b";", b"\xff", b"9e999", b"", b" ", b"{", b"'", random.bytes(2)]
+            )
         try:
             outcomes.add(len(read(write(tmp_path, bytes(content)))))
         except InputError:

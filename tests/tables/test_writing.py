@@ -25,10 +25,14 @@ def test_other_formats_hold_the_text_as_it_is(tmp_path):
     assert pl.read_parquet(tmp_path / "out.parquet").equals(FRAME)
     assert pl.read_ndjson(tmp_path / "out.jsonl").equals(FRAME)
     cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]
-    assert [(cell.value, cell.data_type, cell.hyperlink) for cell in cells] == [(text, "s", None) for text in ["=id", *CELLS]]
+    assert [(cell.value, cell.data_type, cell.hyperlink) for cell in cells] == [
+        (text, "s", None) for text in ["=id", *CELLS]
+    ]
 
 
-@pytest.mark.parametrize(("failure", "raised"), [(OSError(28, "No space left"), InputError), (KeyboardInterrupt, KeyboardInterrupt)])
+@pytest.mark.parametrize(
+    ("failure", "raised"), [(OSError(28, "No space left"), InputError), (KeyboardInterrupt, KeyboardInterrupt)]
+)
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(failure, raised, tmp_path):
     (path := tmp_path / "out").write_text("old")
 

@@ -1,5 +1,7 @@
 """The `nearkin` command: parse the arguments, call the model, print."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -9,6 +11,8 @@ from nearkin.errors import InputError
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # loading libraries makes many objects and no garbage: sweeping them slows every start
+    atexit.register(gc.freeze)  # and so does sweeping them at exit
     try:
         try:
             with reporting():

@@ -1,5 +1,7 @@
 """What each command does."""
 
+import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from nearkin.cli.terminal import say
 from nearkin.errors import InputError
 from nearkin.model.auditing import audit_training
 from nearkin.model.evaluation import evaluate_training
-from nearkin.model.model import Model
+from nearkin.model.model import Model, check_level
 from nearkin.model.similarity import Collection
 from nearkin.model.summary import left_out
 from nearkin.model.training import prepare
@@ -27,14 +29,21 @@ def _model_and_rows(source: str, new: Sequence[str], options: Options) -> tuple[
     return model, batches if new else ask_for_row(model.training.schema, options)
 
 
-def predict(source: str, new: Sequence[str], options: Options, output: Path | None, level: float | None) -> None:
+def predict(
+    source: str, new: Sequence[str], options: Options, output: Path | None, level: float | None, cluster: str | None
+) -> None:
+    check_level(level)
     if output:
         check_destination(output, [source, *new], WRITERS)
-    model, batches = _model_and_rows(source, new, options)
-    ids = [
-        name for name in options.id if not model.training.ids
-    ]  # for a saved model, --id names a column of the new rows
-    show_frames(model.predict_batches(batches, options, level, ids), output)
+    with contextlib.ExitStack() as stack:
+        elsewhere = []
+        if cluster:
+            from nearkin.cluster.connection import connect, map_on
+
+            elsewhere.append(functools.partial(map_on, stack.enter_context(connect(cluster))))
+        model, batches = _model_and_rows(source, new, options)
+        ids = () if model.training.ids else options.id  # for a saved model, --id names a column of the new rows
+        show_frames(model.predict_batches(batches, options, level, ids, *elsewhere), output)
 
 
 def explain(source: str, new: Sequence[str], options: Options, level: float | None, as_json: bool) -> None:

@@ -29,7 +29,9 @@ def open_source(source: str, options: Options, allowed: Sequence[str] = ()) -> M
         value = getattr(options, option.name)
         same = option.name in ("target", "task") and value == getattr(model, option.name)
         if value != option.default and not (hasattr(Reading, option.name) or option.name in allowed or same):
-            raise InputError(f"--{option.name} was settled when {source} was fitted. Leave it out, or fit again.")
+            raise InputError(
+                f"The option {option.name} was settled when {source} was fitted. Leave it out, or fit again."
+            )
     return model
 
 
@@ -54,7 +56,8 @@ def open_new(arguments: Sequence[str], source: Model | Cells, reading: Reading) 
     for argument in arguments:
         if "=" not in argument:
             raise InputError(
-                f"{quote(argument)} is not column=value. Give one file of new rows, or type one row, quoting any spaces."
+                f"{quote(argument)} is not column=value. Give one file of new rows, or type one row, "
+                "quoting any spaces."
             )
         name = max(
             (name for name in names if argument.startswith(f"{name}=")), key=len, default=argument.partition("=")[0]

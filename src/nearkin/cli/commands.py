@@ -87,11 +87,20 @@ def demo(
 
 
 @_command
-def predict(options: Options, source: Source, new: New = None, output: Results = None, level: Level = None) -> None:
+def predict(
+    options: Options,
+    source: Source,
+    new: New = None,
+    output: Results = None,
+    level: Level = None,
+    cluster: Annotated[
+        str | None, typer.Option(help="A Dask scheduler's address, or local, to share the work.")
+    ] = None,
+) -> None:
     """Predict for new rows."""
     from nearkin.cli import actions
 
-    actions.predict(source, new or [], options, output, level)
+    actions.predict(source, new or [], options, output, level, cluster)
 
 
 @_command

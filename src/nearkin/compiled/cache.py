@@ -40,7 +40,7 @@ def folder() -> Path:
     return Path(root, build.hexdigest()[:16])
 
 
-class KernelCache(caching.NullCache):
+class KernelCache(caching.NullCache):  # type: ignore[misc]
     """Stands in for the cache of one Numba dispatcher."""
 
     def __init__(self, name: str) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from numba.core import codegen, config
 
-_listed = config.CPU_FEATURES  # type: ignore[attr-defined]
+_listed = config.CPU_FEATURES
 FEATURES = frozenset(
     feature[1:]
     for feature in (codegen.get_host_cpu_features() if _listed is None else _listed).split(",")

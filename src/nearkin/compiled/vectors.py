@@ -42,11 +42,13 @@ def aligned(count: int, dtype: Any) -> Array:
     size = count * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype)
+    array: Array = raw[start : start + size].view(dtype)
+    return array
 
 
 def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
-    return intrinsic(prefer_literal=True)(define)
+    primitive: Callable[..., Any] = intrinsic(prefer_literal=True)(define)
+    return primitive
 
 
 def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
@@ -82,7 +84,7 @@ def _operands(context: Any, builder: Any, like: _Vector, kinds: Any, values: Any
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: Any = None) -> Any:
     view = context.make_array(kind)(context, builder, array)
-    if count is not None and config.BOUNDSCHECK:  # type: ignore[attr-defined]
+    if count is not None and config.BOUNDSCHECK:
         outside = builder.or_(
             builder.icmp_signed("<", at, _I64(0)), builder.icmp_signed(">", builder.add(at, count), view.nitems)
         )
@@ -105,7 +107,7 @@ def item(_: Any, array: Any, at: Any) -> Any:
     """The one item at position `at`, without the cost of allowing for negative indices."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args, _I64(1)))
+        return builder.load(_address(context, builder, array, args[0], args[1], _I64(1)))
 
     return array.dtype(array, types.intp), emit
 
@@ -129,7 +131,8 @@ def load_some(_: Any, array: Any, at: Any, count: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         address = builder.bitcast(
-            _address(context, builder, array, *args[:2], _at_most(builder, args[2], vector.count)), vector.as_pointer()
+            _address(context, builder, array, args[0], args[1], _at_most(builder, args[2], vector.count)),
+            vector.as_pointer(),
         )
         result = cgutils.alloca_once(builder, vector)
         with builder.if_else(builder.icmp_signed(">=", args[2], _I64(vector.count))) as (whole, part):
@@ -148,7 +151,7 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     """Write all lanes at position `at`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, *args[:2], _I64(vector.lanes))
+        address = _address(context, builder, array, args[0], args[1], _I64(vector.lanes))
         builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=1)
 
     return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
@@ -161,7 +164,7 @@ def store_some(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         value = args[3]
         address = builder.bitcast(
-            _address(context, builder, array, *args[:2], _at_most(builder, args[2], vector.lanes)),
+            _address(context, builder, array, args[0], args[1], _at_most(builder, args[2], vector.lanes)),
             value.type.as_pointer(),
         )
         with builder.if_else(builder.icmp_signed(">=", args[2], _I64(vector.lanes))) as (whole, part):
@@ -268,20 +271,22 @@ def maximum(a: Vector, b: Vector) -> Vector:
 
 
 _Build = ir.IRBuilder
-for _symbols, _on_floats, _on_integers in (
-    ((operator.add, operator.iadd), _Build.fadd, _Build.add),
-    ((operator.sub, operator.isub), _Build.fsub, _Build.sub),
-    ((operator.mul, operator.imul), _Build.fmul, _Build.mul),
-    ((operator.truediv,), _Build.fdiv, None),
-    ((operator.pow,), lambda builder, a, b: _call(builder, f"llvm.pow.{_suffix(a.type)}", a.type, a, b), None),
-    ((operator.and_,), None, _Build.and_),
-    ((operator.or_,), None, _Build.or_),
-    ((operator.rshift,), None, _Build.ashr),
-    ((minimum,), *map(_prefer, _compare("<"))),
-    ((maximum,), *map(_prefer, _compare(">"))),
-):
-    for _symbol in _symbols:
-        _define(_symbol, _on_floats, _on_integers)
+_OPERATORS: list[tuple[Any, ...]] = [
+    (operator.add, _Build.fadd, _Build.add),
+    (operator.iadd, _Build.fadd, _Build.add),
+    (operator.sub, _Build.fsub, _Build.sub),
+    (operator.isub, _Build.fsub, _Build.sub),
+    (operator.mul, _Build.fmul, _Build.mul),
+    (operator.truediv, _Build.fdiv, None),
+    (operator.pow, lambda builder, a, b: _call(builder, f"llvm.pow.{_suffix(a.type)}", a.type, a, b), None),
+    (operator.and_, None, _Build.and_),
+    (operator.or_, None, _Build.or_),
+    (operator.rshift, None, _Build.ashr),
+    (minimum, *map(_prefer, _compare("<"))),
+    (maximum, *map(_prefer, _compare(">"))),
+]
+for _operator in _OPERATORS:
+    _define(*_operator)
 for _symbol, _sign in (
     (operator.lt, "<"),
     (operator.le, "<="),
@@ -356,7 +361,10 @@ def byte_dot(_: Any, total: Any, rows: Any, query: Any) -> Any:
         registers = [range(at, at + BYTE_DOT.lanes) for at in range(0, total.lanes, BYTE_DOT.lanes)]
         return _join(
             builder,
-            [_register_dot(builder, *(_pick(builder, lanes, v) for v in args[:2]), word) for lanes in registers],
+            [
+                _register_dot(builder, _pick(builder, lanes, args[0]), _pick(builder, lanes, args[1]), word)
+                for lanes in registers
+            ],
         )
 
     return total(total, rows, query), emit
@@ -422,7 +430,7 @@ def store_compressed(_: Any, array: Any, at: Any, vector: Any, mask: Any) -> Any
     step = 8 if "avx2" in FEATURES and "avx512f" not in FEATURES else 16
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, array, *args[:2], _I64(vector.lanes))
+        address = _address(context, builder, array, args[0], args[1], _I64(vector.lanes))
         for start in range(0, vector.lanes, step):
             part, chosen = (_pick(builder, range(start, start + step), whole) for whole in args[2:])
             packed = _compress(builder, part, chosen)

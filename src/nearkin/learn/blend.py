@@ -14,7 +14,10 @@ _SHARPNESS = np.array([1, 1.5, 2.2, 3.3], np.float32)
 
 
 def blend(scores: Sequence[Array], spaces: Array, held_out: Examples) -> Array:
-    """Each candidate's share, from its scores on the held-out rows and the number of its space. Earlier ones win ties."""
+    """Each candidate's share, from its scores on the held-out rows and the number of its space.
+
+    Earlier ones win ties.
+    """
     importance, counts = held_out.importance().astype(np.float32), np.zeros(len(scores))
     mean, unit = (0.0, 1.0) if held_out.classes else moments(held_out.targets)
     table = np.array([((score - mean) / unit).T for score in scores], np.float32)

@@ -27,7 +27,7 @@ class Breakdown(NamedTuple):
 
 def _by_column(parts: Array, space: Space, columns: int) -> Array:
     totals = np.zeros((len(parts), columns))
-    np.add.at(totals, (slice(None), space.columns), parts)
+    np.add.at(totals.T, space.columns, parts.T)
     return totals
 
 

@@ -120,7 +120,10 @@ def _for_values(answers: Answers, truth: Examples) -> Calibration:
 def calibrate(
     examples: Examples, columns: Array, subjects: Array | None, wishes: Wishes, threads: int
 ) -> Calibration | None:
-    """By cross-fitting: a model's errors on its own rows, even left out one at a time, are too small. None without rows to spare."""
+    """By cross-fitting: a model's errors on its own rows, even left out one at a time, are too small.
+
+    None without rows to spare.
+    """
     count, enough = len(examples.targets), min(_ROWS, 1_000_000 // max(examples.classes, 1))
     folds = make_folds(
         examples, subjects, 5 if count <= _ROWS else 8 if subjects is not None else max(8, count // enough)

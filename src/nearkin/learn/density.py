@@ -10,7 +10,10 @@ from nearkin.learn.weights import Rule, weigh
 
 
 class Density:
-    """`factors` holds each stored row's factor: near 1 inside a cluster, and larger for an outlier. `reach` is its k-th distance."""
+    """`factors` holds each stored row's factor: near 1 inside a cluster, and larger for an outlier.
+
+    `reach` is its k-th distance.
+    """
 
     def __init__(self, index: Searcher, k: int) -> None:
         self._electorate, self._k = Electorate(index), k

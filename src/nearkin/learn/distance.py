@@ -45,7 +45,9 @@ class Warped(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """What learning moves: logarithms of the scales (overall, by column, by ramp), and the map's change from the identity."""
+    """What learning moves: logarithms of the scales (overall, by column, by ramp), and the map's change from the
+    identity.
+    """
 
     scales: Array
     turn: Array

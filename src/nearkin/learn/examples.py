@@ -42,7 +42,8 @@ def moments(values: Array) -> tuple[float, float]:
 def _mix(words: Array) -> Array:
     for multiplier in 0xBF58476D1CE4E5B9, 0x94D049BB133111EB:
         words = (words ^ words >> np.uint64(29)) * np.uint64(multiplier)
-    return words ^ words >> np.uint64(32)
+    mixed: Array = words ^ words >> np.uint64(32)
+    return mixed
 
 
 def _rank_marks(column: Array) -> Array:

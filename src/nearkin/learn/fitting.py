@@ -139,7 +139,7 @@ class _Study:
         """The standardised distance to fall back on, and for wide numeric tables the raw Euclidean and cosine ones."""
         space = fit_scaled(self._sample, "sqeuclidean", "standard")
         order = np.argsort(np.argsort(self._columns)[space.columns], kind="stable")
-        space = Scaled(space.metric, *(part[order] for part in space[1:6]))  # type: ignore[index]
+        space = space._replace(**{name: getattr(space, name)[order] for name in Scaled._fields[1:-1]})
         if len(space.columns) <= _WIDE or space.is_level.any():
             return [space]
         unit = np.full(len(order), moments(space.unit)[0])
@@ -163,7 +163,10 @@ class _Study:
             ]
             penalty = best(np.sum(misfits, axis=0))
             trends = [fitted[penalty] for fitted in tried]
-        judged = [self._judge([*plain, *study[1:]], *rest) for study, *rest in zip(studies, trends, folds, strict=True)]
+        judged = [
+            self._judge([*plain, *study[1:]], trend, fold)
+            for study, trend, fold in zip(studies, trends, folds, strict=True)
+        ]
         candidates = [
             (at, member) for at, space in enumerate([*plain, *studies[0][1:]]) for member in _candidates(space, trended)
         ]

@@ -144,7 +144,10 @@ class Predictor:
         self.block = max(int((1 << 22) // max(hits, 4 * examples.classes, len(design.panels[0].space.columns), 64)), 1)
 
     def answer(self, values: Array, own: Array = NOBODY) -> Answers:
-        """For about `block` rows. If they are training rows, `own` gives their numbers, and they do not vote for themselves."""
+        """For about `block` rows.
+
+        If they are training rows, `own` gives their numbers, and they do not vote for themselves.
+        """
         trend = self.design.trend.at(values) if self.design.trend else None
         polls = [
             jury.poll(values, panel.members, own) for jury, panel in zip(self.juries, self.design.panels, strict=True)

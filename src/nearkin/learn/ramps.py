@@ -157,7 +157,7 @@ def fit_basis(examples: Examples, columns: Array) -> Basis:
             levels = common_levels(values, MOST_LEVELS, len(values) / 200)
             binary = len(levels) == 2 and np.isin(values, levels).all()
             for level in levels[:1] if binary else levels:
-                add_step(column, _LEVEL, level, 1 + binary)
+                add_step(column, _LEVEL, level, 2 if binary else 1)
             continue
         known = np.sort(values[~np.isnan(values)])
         if 0 < len(known) < len(values):

@@ -21,7 +21,9 @@ _SAMPLE = 20_000
 def doubts(
     examples: Examples, columns: Array, subjects: Array | None, wishes: Wishes, threads: int
 ) -> list[tuple[int, float, float]]:
-    """Rows whose target the others contradict: the row, what they expect, and by what margin or multiple of the usual error."""
+    """Rows whose target the others contradict: the row, what they expect, and by what margin or multiple of the usual
+    error.
+    """
     if not (folds := make_folds(examples, subjects, 5)):
         return []
     parts, answers = out_of_fold(examples, columns, wishes, threads, folds, "Checking the targets")
@@ -57,7 +59,9 @@ def outliers(examples: Examples, threads: int) -> list[tuple[int, int, float]]:
 
 
 def _by_one_column(examples: Examples, column: int) -> float:
-    """The share of guessing's error that goes when half of the rows are predicted by the other's next value in the column."""
+    """The share of guessing's error that goes when half of the rows are predicted by the other's next value in the
+    column.
+    """
     known, asked = examples.take(slice(0, None, 2)), examples.take(slice(1, None, 2))
     order, values = np.argsort(known.values[:, column], kind="stable"), asked.values[:, column]
     ranked = known.values[order, column]

@@ -45,7 +45,7 @@ class Trend(NamedTuple):
         """`at(end) - at(start)` for several rows and one, split by column: (rows, columns, outputs)."""
         basis, changes = self.basis, np.zeros((*start.shape, self.slopes.shape[1]))
         rises = basis.design(basis.locate(end)).astype(float) - basis.design(basis.locate(start))
-        np.add.at(changes, (slice(None), basis.columns[basis.owners()]), rises[:, :, None] * self.slopes[:-1])
+        np.add.at(changes.swapaxes(0, 1), basis.columns[basis.owners()], rises.T[:, :, None] * self.slopes[:-1, None])
         if self.unit:
             changes *= self.unit
         else:  # a change of probability is that of its logarithm, times the logarithmic mean of its ends

@@ -12,7 +12,7 @@ from nearkin.search.index import TIE
 
 
 class _Marks(NamedTuple):
-    """Voter v adds `values[offsets[v]:offsets[v + 1]]` to those `columns` of the tally, or with none, to all in turn."""
+    """Voter v adds `values[offsets[v]:offsets[v + 1]]` to those `columns` of the tally, or else to all in turn."""
 
     offsets: Array
     columns: Array

@@ -1,4 +1,6 @@
-"""What looks wrong in a table: doubtful labels, outliers, conflicting duplicates, and columns that give the target away."""
+"""What looks wrong in a table: doubtful labels, outliers, conflicting duplicates, and columns that give the target
+away.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,7 +38,7 @@ class Audit(Shown):
         labels = [(row["name"], row["given"], row["expected"], show(row["doubt"], 2)) for row in self.labels]
         strays = [(row["name"], row["column"], row["value"], show(row["factor"], 3)) for row in self.outliers]
         twins = [(listing(group["lines"], 4), group["targets"]) for group in self.duplicates]
-        sections = [
+        sections: list[tuple[str, str, list[str], list[Any]]] = [
             ("Columns that give the target away", "finding", ["column", "explains"], leaks),
             ("Targets that the neighbours contradict", "row", ["row", "given", "expected", "doubt"], labels),
             ("Outliers", "row", ["row", "column", "value", "times as isolated"], strays),

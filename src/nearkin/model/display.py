@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
@@ -98,9 +99,7 @@ def _html(block: Block) -> str:
 
 def as_text(blocks: Sequence[Block]) -> str:
     """Sentences follow one another line by line; a table or a heading stands apart."""
-    gaps = [
-        "\n" if isinstance(a, str) and isinstance(b, str) else "\n\n" for a, b in zip(blocks, blocks[1:], strict=False)
-    ]
+    gaps = ["\n" if isinstance(a, str) and isinstance(b, str) else "\n\n" for a, b in pairwise(blocks)]
     return "".join(_text(block) + gap for block, gap in zip(blocks, [*gaps, ""], strict=False))
 
 

@@ -59,14 +59,16 @@ class Evaluation(Shown):
             ("guessing", figure(s["guessing"])),
         ]
         lines: list[Block] = [
-            f"{quote(s['target'])} ({self.task}), scored on {counted(s['scored'], 'row')} by {s['method']}. The ± is one standard error.",
+            f"{quote(s['target'])} ({self.task}), scored on {counted(s['scored'], 'row')} by {s['method']}. "
+            "The ± is one standard error.",
             Listing(["", "accuracy" if classes else "RMSE"], rows),
         ]
         if not classes:
             lines.append(f"MAE {show(s['mae'])}, R² {'undefined' if s['r2'] is None else show(s['r2'], 3)}.")
         elif s["unbalanced"]:
             lines.append(
-                f"The classes are unbalanced. Balanced accuracy, the mean over classes, is {s['balanced_accuracy']:.3f}."
+                "The classes are unbalanced. Balanced accuracy, the mean over classes, "
+                f"is {s['balanced_accuracy']:.3f}."
             )
         if copies := s.get("copies"):
             rest = (
@@ -79,7 +81,8 @@ class Evaluation(Shown):
             lines.append(f"Training lacks the label {listing(s['unseen_labels'])}. Those rows count as wrong.")
         if s["unanswered"]:
             lines.append(
-                f"No answer for {counted(s['unanswered'], 'row')}: {'they count as wrong' if classes else 'they are not scored'}."
+                f"No answer for {counted(s['unanswered'], 'row')}: "
+                f"{'they count as wrong' if classes else 'they are not scored'}."
             )
         if s.get("confusion") and len(s["labels"]) <= _SHOWN_CLASSES:
             counts = [(label, *row) for label, row in zip(s["labels"], s["confusion"], strict=True)]
@@ -106,7 +109,8 @@ def _cross_validate(training: Training) -> tuple[_Trial, str]:
     folds = make_folds(examples, training.subjects, _FOLDS)
     if not folds:
         raise InputError(
-            f"Scoring needs at least two {'rows' if training.subjects is None else 'groups'}. Add some, or pass --test."
+            f"Scoring needs at least two {'rows' if training.subjects is None else 'groups'}. "
+            "Check the --target, or pass --test."
         )
     found = {
         wishes: out_of_fold(examples, training.columns, wishes, usable_cores(), folds, "Cross-validating", _MOST_SCORED)
@@ -170,7 +174,7 @@ def _score(predicted: Array, truth: Array, classes: int) -> tuple[float, float]:
 def evaluate_training(training: Training, options: Options, test: Any = None) -> Evaluation:
     classes, training = training.examples.classes, training.ordered
     if test is None:
-        (trial, method), unseen = _cross_validate(training), []
+        (trial, method), unseen = _cross_validate(training), list[str]()
     else:
         (trial, unseen), method = _test(training, test, options), "a separate test table"
     measure, (score, spread) = "accuracy" if classes else "rmse", _score(trial.ours, trial.truth, classes)

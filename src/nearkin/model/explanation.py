@@ -67,7 +67,10 @@ class Explanation(Shown):
             return [f"{who}No prediction: the row has nothing usable in it, or no training row is within the radius."]
         line = f"{who}{self.target} = {show(self.prediction)}"
         if result.get("probability") is not None:
-            line += f", with a probability of {min(result['probability'], 0.99):.0%}{' or more' * (result['probability'] > 0.99)}"
+            line += (
+                f", with a probability of {min(result['probability'], 0.99):.0%}"
+                f"{' or more' * (result['probability'] > 0.99)}"
+            )
         if "low" in result:
             line += f", likely between {show(result['low'])} and {show(result['high'])}"
         if "plausible" in result:
@@ -134,7 +137,10 @@ class Explanation(Shown):
             (n.name, n.target, show(n.distance, 3), f"{n.share:.1%}", n.differs_most) for n in self.neighbours
         ]
         if self.others:
-            mean = f"{self._amount(self.others['outcome'], False)}{f' {self.prediction}' * (self.task == 'classification')}"
+            mean = (
+                f"{self._amount(self.others['outcome'], False)}"
+                f"{f' {self.prediction}' * (self.task == 'classification')}"
+            )
             voters.append((counted(int(self.others["count"]), "other"), mean, "", f"{self.others['share']:.1%}", ""))
         table = Listing(["neighbour", self.target, "distance", "vote", "differs most in"], voters)
         return [*self._headline(), table, self._grid(), *([self._sum()] if self.adjustments else [])]

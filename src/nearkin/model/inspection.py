@@ -93,7 +93,8 @@ class Inspection(Shown):
             else ""
         )
         return [
-            f"{counted(len(self.table), 'row')} and {counted(len(columns), 'column')}{layout}, with {'a' if cells.named else 'no'} header.",
+            f"{counted(len(self.table), 'row')} and {counted(len(columns), 'column')}{layout}, "
+            f"with {'a' if cells.named else 'no'} header.",
             *self.table.notes,
             Listing(
                 ["column", "kind", "missing", "values"], [(c.name, c.kind, c.missing, _details(c)) for c in columns]

@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,10 @@ from nearkin.tables.sources import read_batches
 from nearkin.tables.writing import check_destination
 
 _LISTED_CLASSES = 50  # with more, only the predicted class's probability is given
+
+
+def _here(function: Callable[..., Any], model: "Model", jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+    return (function(model, *job) for job in jobs)
 
 
 class Model(Shown):
@@ -87,20 +91,33 @@ class Model(Shown):
         return pl.concat(frames, how="diagonal_relaxed")
 
     def predict_batches(
-        self, batches: Iterable[Cells], reading: Reading, level: float | None = None, ids: Sequence[str | int] = ()
+        self,
+        batches: Iterable[Cells],
+        reading: Reading,
+        level: float | None = None,
+        ids: Sequence[str | int] = (),
+        run: Callable[..., Iterator[pl.DataFrame]] = _here,
     ) -> Iterator[pl.DataFrame]:
-        """The same piece by piece, in bounded memory."""
-        if level is not None and not (isinstance(level, Real) and 0 < float(level) < 1):
-            raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+        """The same piece by piece, in bounded memory. `run` may do the pieces elsewhere."""
+        check_level(level)
+        if self.task == "classification" or level is not None:
+            _ = self.calibration  # once, before the model is sent anywhere
         done = alone = 0
-        with progress.task("Predicting") as report:
+
+        def jobs() -> Iterator[tuple[Any, ...]]:
+            nonlocal alone
             for queries in read_queries(batches, self.training.schema, reading, ids):
+                alone -= int((~queries.usable).sum())
                 unseen = queries.unseen(self.training.schema)
                 for span in spans(len(queries.values), self.predictor.block) or [slice(0, 0)]:
-                    results = self.results(queries.values[span], queries.usable[span], unseen[span], level)
-                    alone += results[0].null_count() - int((~queries.usable[span]).sum())
-                    yield side_by_side([column[span] for column in queries.ids], results)
-                    report(done := done + span.stop - span.start)
+                    carried = [column[span] for column in queries.ids]
+                    yield carried, queries.values[span], queries.usable[span], unseen[span], level
+
+        with progress.task("Predicting") as report:
+            for frame in run(_piece, self, jobs()):
+                alone += frame["prediction"].null_count()
+                yield frame
+                report(done := done + len(frame))
         if alone:
             note(f"No answer for {counted(alone, 'row')} with no training row within the radius.")
 
@@ -175,6 +192,7 @@ class Model(Shown):
         self, batches: Iterable[Cells], reading: Reading, level: float | None = None
     ) -> Iterator[Explanation]:
         """The same for each of many rows."""
+        check_level(level)
         for queries in read_queries(batches, self.training.schema, reading):
             for row in range(len(queries.values)):
                 yield self.explain_row(queries, row, level)
@@ -195,6 +213,15 @@ class Model(Shown):
     def blocks(self) -> list[Block]:
         ranked = [(name, f"{share:.0%}") for name, share in list(self.importance.items())[:15]]
         return [*decisions(self.training, self.design), Listing(["column", "importance"], ranked)]
+
+
+def _piece(model: Model, ids: list[pl.Series], *rows: Any) -> pl.DataFrame:
+    return side_by_side(ids, model.results(*rows))
+
+
+def check_level(level: Any) -> None:
+    if level is not None and not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
 
 
 def _pick(values: pl.Series, places: Array) -> pl.Series:

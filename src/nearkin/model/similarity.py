@@ -1,6 +1,7 @@
 """The rows nearest to a new one, with or without a target."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,9 +55,7 @@ class Collection(NamedTuple):
         chosen = choose_columns(cells, options)
         shown = cells.frame[:, [name not in chosen.ignored for name in cells.frame.columns]]
         if chosen.target:
-            found = Collection.of_model(
-                Model(prepare(cells, Options(**vars(options) | {"k": None, "radius": None}))[0])
-            )
+            found = Collection.of_model(Model(prepare(cells, replace(options, k=None, radius=None))[0]))
             return found._replace(shown=shown[np.searchsorted(cells.lines, found.lines)])
         table = type_table(cells, options, chosen.kinds, chosen.ignored)
         note(*table.notes)

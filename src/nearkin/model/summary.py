@@ -40,7 +40,8 @@ def decisions(training: Training, design: Design) -> list[str]:
         voters = f"all rows within {rule.radius:g}" if rule.k == math.inf else f"k = {rule.k:g}{chosen}"
         vote = f"{voters}, {SHAPES[rule.shape]} weights"
     return [
-        f"Predicting {quote(training.target.name)} ({task}) from {counted(len(examples.levels), 'column')} of {counted(len(examples.targets), 'row')}.",
+        f"Predicting {quote(training.target.name)} ({task}) from {counted(len(examples.levels), 'column')} of "
+        f"{counted(len(examples.targets), 'row')}.",
         f"Distance: {', and '.join(_distance(panel.space, training) for panel in design.panels)}.",
         f"Vote: {vote}{', classes balanced' if examples.balanced else ''}.",
     ]

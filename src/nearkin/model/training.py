@@ -62,6 +62,8 @@ class Training:
     @functools.cached_property
     def classes(self) -> pl.Series:
         """Each class as the user wrote it: as text, or as a number."""
+        if self.target.levels == ("false", "true"):
+            return pl.Series(self.labels > 0)
         if self.target.kind != "number":
             return pl.Series([self.target.show(label) for label in self.labels], dtype=pl.String)
         whole = (self.labels == self.labels.round()).all() and np.abs(self.labels).max(initial=0) < 2**53
@@ -117,8 +119,13 @@ def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
 
 
 def _read_target(table: Table, name: str, options: Options, kind: Any) -> Table:
-    """A column that looked like an ID, text or a constant is read again: a target is none of those."""
-    if table.named(name).kind in MEASURED:
+    """A column that looked like an ID, text or a constant is read again, as a target is none of those."""
+    if table.named(name).kind == "number" and kind is None and options.task != "regression":
+        spellings = as_text(table.cells.frame[name][:5000]).drop_nulls().unique()
+        coded = spellings.str.contains(r"^0\d+$").any() and len(spellings) <= _MOST_WHOLE_CLASSES
+        merged = options.task and spellings.str.contains(r"\.\d*[1-9]0+$").any()
+        kind = "category" if coded or merged else None  # labels such as 007 and 1.10 keep their spelling
+    if table.named(name).kind == kind or (table.named(name).kind in MEASURED and kind is None):
         return table
     column, values = read_column(Parser(table.cells, options), name, kind, True, table.notes)
     columns = tuple(column if other.name == name else other for other in table.columns)
@@ -127,10 +134,16 @@ def _read_target(table: Table, name: str, options: Options, kind: Any) -> Table:
 
 def _labels(target: Column, values: Array, options: Options, origin: str) -> Array:
     distinct = np.unique(values[:5000])
-    few = target.kind == "number" and len(distinct) <= _MOST_WHOLE_CLASSES and (distinct == distinct.round()).all()
+    few = (
+        target.kind == "number"
+        and not target.unit
+        and len(distinct) <= _MOST_WHOLE_CLASSES
+        and (distinct == distinct.round()).all()
+    )
     if options.task == "regression" and target.kind == "category":
         raise InputError(
-            f"{origin}: {quote(target.name)} holds text such as {quote(target.levels[0])}, so it cannot be a regression's target."
+            f"{origin}: {quote(target.name)} holds text such as {quote(target.levels[0])}, "
+            "so it cannot be a regression's target."
         )
     if options.task == "regression" or not (options.task or few or target.kind == "category"):
         return np.empty(0)
@@ -139,7 +152,8 @@ def _labels(target: Column, values: Array, options: Options, origin: str) -> Arr
         return np.empty(0)
     if len(labels) > limits.CLASSES or (len(labels) > 0.95 * len(values) >= 19 and not options.task):
         raise InputError(
-            f"{origin}: the target {quote(target.name)} has {len(labels):,} different values in {counted(len(values), 'row')}, "
+            f"{origin}: the target {quote(target.name)} has {len(labels):,} different values in "
+            f"{counted(len(values), 'row')}, "
             "too many to be classes. Name another with --target."
         )
     return labels
@@ -173,6 +187,8 @@ def make_schema(table: Table, features: tuple[Column, ...], target: str | None) 
 
 def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Training, Table]:
     """Read the table. `new` are rows to be predicted, which may show what the target is."""
+    if hasattr(source, "isna") and isinstance(options.target, int) and options.target in source.columns:
+        raise InputError(f"target={options.target} could be a column's label or its position from 1. Name the columns.")
     cells = read_cells(source, options)
     chosen = choose_columns(cells, options)
     table = type_table(cells, options, chosen.kinds, chosen.ignored, chosen.target)
@@ -193,6 +209,10 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
     if options.k and 1 < options.k <= len(labels):
         table.notes.append(
             f"With k = {options.k} and {len(labels)} classes, votes can tie. The nearer class then wins."
+        )
+    if target.kind == "number" and len(labels) > max(len(known) / 2, 2) and not options.task:
+        table.notes.append(
+            f"{quote(name)} has few values, so they count as classes. For amounts, pass --task regression."
         )
     if options.balanced and not len(labels):
         raise InputError(

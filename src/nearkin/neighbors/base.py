@@ -26,7 +26,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Keep the arguments of `__init__` as attributes, as scikit-learn asks."""
-        vars(self).update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
+        self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -98,7 +98,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         if k <= 0:
             raise InputError(f"Expected n_neighbors > 0. Got {k}")
         count = self.n_samples_fit_
-        if k + (X is None) > count:
+        if int(k) + (X is None) > count:
             raise InputError(
                 f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
                 f"n_samples_fit = {count}, n_samples = {queries.shape[0] if queries else count}"
@@ -124,10 +124,6 @@ def _check_graph(graph: Any) -> None:
         raise TypeError(f"The {graph.format!r} format is not supported due to its handling of explicit zeros. Use CSR.")
 
 
-def rectangular(distances: Array, rows: Array) -> Hits:
-    return Hits(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel(), distances.ravel())
-
-
 class KQueries(NeighborsBase):
     n_neighbors: Any
 
@@ -137,7 +133,10 @@ class KQueries(NeighborsBase):
         return k
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
-        """The distances and indices of each row's nearest training rows. With no X, each of those against the others."""
+        """The distances and indices of each row's nearest training rows.
+
+        With no X, each of those against the others.
+        """
         k = self._k if n_neighbors is None else n_neighbors
         queries = self._queries(X, k)
         distances, rows = self._index.query(queries, k)
@@ -147,7 +146,7 @@ class KQueries(NeighborsBase):
 
     def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
         """The same as a sparse matrix of ones, or with `mode="distance"`, of distances."""
-        return self._graph(rectangular(*self.kneighbors(X, n_neighbors)), mode)
+        return self._graph(Hits.of(*self.kneighbors(X, n_neighbors)), mode)
 
 
 class RadiusQueries(NeighborsBase):
@@ -169,7 +168,7 @@ class RadiusQueries(NeighborsBase):
     def radius_neighbors(
         self, X: Any = None, radius: float | None = None, return_distance: bool = True, sort_results: bool = False
     ) -> Any:
-        """For each row, the distances and indices of training rows within the radius, by index or sorted by distance."""
+        """For each row, the distances and indices of training rows within the radius, by index unless sorted."""
         if sort_results and not return_distance:
             raise InputError("return_distance must be True if sort_results is True.")
         hits = self._within(X, radius, sort_results)

@@ -193,6 +193,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusQueries):
         if label not in labels:
             warnings.warn(f"Outlier label {label} is not in training classes, so it has no probability.", stacklevel=5)
         if not proba:
-            return np.where(alone, label, labels[shares.argmax(axis=1)])
+            found: Array = np.where(alone, label, labels[shares.argmax(axis=1)])
+            return found
         shares[alone] = labels == label
         return shares

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nearkin.errors import InputError
-from nearkin.neighbors.base import KQueries, NeighborsBase, RadiusQueries, rectangular
+from nearkin.neighbors.base import KQueries, NeighborsBase, RadiusQueries
 from nearkin.search import Hits
 
 
@@ -57,7 +57,7 @@ def _with_own(others: Hits) -> Hits:
 
 def _own_k_graph(fitted: KQueries, k: int, mode: str) -> Any:
     empty = np.empty((fitted.n_samples_fit_, 0), np.int64)
-    others = rectangular(empty.astype(float), empty) if k == 1 else rectangular(*fitted.kneighbors(None, k - 1))
+    others = Hits.of(empty.astype(float), empty) if k == 1 else Hits.of(*fitted.kneighbors(None, k - 1))
     return fitted._graph(_with_own(others), mode)
 
 

@@ -96,10 +96,10 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         # One search serves all of a row's gaps. It is repeated more widely for those that found too few donors.
         k = math.ceil(1.5 * self.n_neighbors / np.median(self._known[waiting.any(axis=0)])) + 4 if waiting.any() else 0
         while len(rows := np.flatnonzero(waiting.any(axis=1))):
-            for start in range(0, len(rows), size := 1 + (1 << 19) // k):
+            for start in range(0, len(rows), size := 1 + (1 << 16) // k):
                 block = rows[start : start + size]
                 poll = self._electorate.poll(values[block], k)
-                for column in np.flatnonzero(waiting[block].any(axis=0)):
+                for column in np.flatnonzero(waiting[block].any(axis=0)).tolist():
                     needy = np.flatnonzero(waiting[block, column])
                     means, short = self._donate(poll.take(needy), column, k)
                     fills[block[needy], column], waiting[block[needy], column] = means, short

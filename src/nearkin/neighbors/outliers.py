@@ -9,7 +9,6 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.compiled.jit import Array
-from nearkin.errors import InputError
 from nearkin.learn.density import Density
 from nearkin.neighbors.base import KQueries
 
@@ -53,8 +52,8 @@ class LocalOutlierFactor(OutlierMixin, KQueries):  # type: ignore[misc]
         self.n_neighbors_ = max(min(self.n_neighbors, count - 1), 1)
         self._queries(None, self.n_neighbors_)
         self._density = Density(self._index, self.n_neighbors_)
-        self._dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
-        self.negative_outlier_factor_ = -self._density.factors.astype(self._dtype)
+        self._dtype: Any = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+        self.negative_outlier_factor_: Array = (-self._density.factors).astype(self._dtype)
         auto = self.contamination == "auto"
         self.offset_ = -1.5 if auto else np.percentile(self.negative_outlier_factor_, 100 * self.contamination)
         return self

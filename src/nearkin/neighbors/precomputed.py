@@ -54,7 +54,8 @@ class Precomputed:
 
     def _candidates(self, values: Array, k: int, radius: float, first: int) -> Array:
         bounds = np.partition(values, k - 1, axis=1)[:, k - 1 : k].astype(np.float64) * (1 + TIE)
-        return np.argwhere(values <= np.minimum(bounds, radius)).T + np.array([[first], [0]])
+        owners, rows = np.nonzero(values <= np.minimum(bounds, radius))
+        return np.stack([owners + first, rows])
 
     def check_enough(self, Q: Rows | None, k: int) -> None:
         queries, own = Q or self._distances, Q is None

@@ -47,7 +47,8 @@ class _Tuned(Supervised, KQueries):
         ]
         if not settings:
             raise InputError(
-                f"With n_samples = {count}, some row has only {others:g} others to be predicted from. Lower n_neighbors."
+                f"With n_samples = {count}, some row has only {others:g} others to be predicted from. "
+                "Lower n_neighbors."
             )
         rules = [Rule(float(k), math.inf, SHAPES.index(shape), float(self.temperature)) for k, shape in settings]
         if isinstance(self, Classifier):
@@ -120,7 +121,10 @@ class KNeighborsClassifierCV(_Tuned, Classifier):
 
 
 class KNeighborsRegressorCV(_Tuned, Regressor):
-    """`KNeighborsRegressor` with the k and weights of the least leave-one-out error. Scores are negated mean squares."""
+    """`KNeighborsRegressor` with the k and weights of the least leave-one-out error.
+
+    Scores are negated mean squares.
+    """
 
     def __init__(
         self,

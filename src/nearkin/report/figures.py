@@ -18,7 +18,7 @@ from nearkin.learn.predictor import Jury, Member
 from nearkin.learn.tuning import losses
 from nearkin.learn.weights import Rule
 from nearkin.model.evaluation import Evaluation, evaluate_training
-from nearkin.model.model import Model
+from nearkin.model.model import Model, fit
 from nearkin.options import Options
 from nearkin.report.scatter import draw_regions, draw_rows
 from nearkin.report.style import BLUE, GREY, STYLE, label
@@ -149,22 +149,24 @@ _KINDS = {
 }
 
 
-def plot(model: Model, row: Any = None, kind: str = "rows", evaluation: Evaluation | None = None) -> Figure:
+def plot(model: Any, row: Any = None, figure: str = "rows", evaluation: Evaluation | None = None) -> Figure:
     """A Matplotlib figure of a model.
 
     Args:
-        model: From `fit` or `load`.
+        model: From `fit` or `load`, or a table to fit with no options.
         row: A new row to mark, and to join to its neighbours.
-        kind: "rows" on pairs of the most important columns, decision "regions", the error against "k", each column's
+        figure: "rows" on pairs of the most important columns, decision "regions", the error against "k", each column's
             "importance", or the "errors" on held-out rows.
         evaluation: For "errors", one that is at hand, to save scoring again.
     """
-    if kind not in _KINDS:
-        raise InputError(f"kind must be one of {', '.join(_KINDS)}, not {kind!r}.")
+    if figure not in _KINDS:
+        raise InputError(f"figure must be one of {', '.join(_KINDS)}, not {figure!r}.")
     with rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(6.4, 4.4), layout="constrained")
-        _KINDS[kind](figure, model, evaluation if kind == "errors" else row)
-    return figure
+        canvas = Figure(figsize=(6.4, 4.4), layout="constrained")
+        _KINDS[figure](
+            canvas, model if isinstance(model, Model) else fit(model), evaluation if figure == "errors" else row
+        )
+    return canvas
 
 
 def save(figure: Figure, file: IO[bytes], kind: str) -> None:

@@ -210,7 +210,8 @@ def draw_regions(figure: Figure, model: Model, row: Any) -> None:
         axes.imshow(answers.scores.reshape(_GRID, _GRID), cmap=dots.cmap, norm=dots.norm, alpha=0.45, **look)  # type: ignore[arg-type]
     if values.shape[1] > 2:
         axes.set_title(
-            f"Shaded by prediction, with other columns {'at their middle values' if scene.new is None else 'as in the new row'}",
+            "Shaded by prediction, with other columns "
+            f"{'at their middle values' if scene.new is None else 'as in the new row'}",
             fontsize=10,
         )
     scene.add_key(figure, dots)

@@ -31,7 +31,7 @@ class _Bench(NamedTuple):
 
 
 @helper
-def _choose(shortlist: Shortlist, query: int, batch: Array, likely: bool, reach: float) -> int:
+def _choose(shortlist: Shortlist, query: int, batch: Array, likely: bool, reach: np.float32) -> int:
     """The rows within reach whose upper bounds are among the k smallest, or with `likely` off, are not."""
     start, size, state = query * shortlist.rows.shape[1], 0, shortlist.state[query]
     for at in range(start, start + state.count, LANES):

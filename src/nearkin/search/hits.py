@@ -15,9 +15,20 @@ class Hits(NamedTuple):
     rows: Array
     distances: Array
 
+    @staticmethod
+    def of(distances: Array, rows: Array) -> "Hits":
+        """From one row of equal length for each query."""
+        return Hits(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel(), distances.ravel())
+
     def owners(self) -> Array:
         """The query of each hit."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+
+def concatenate(blocks: Sequence[Hits]) -> Hits:
+    """The lists of one block of queries after another's."""
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)]))
+    return Hits(offsets, np.concatenate([b.rows for b in blocks]), np.concatenate([b.distances for b in blocks]))
 
 
 def allot(counts: Array) -> Hits:

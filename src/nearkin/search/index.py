@@ -1,7 +1,6 @@
 """The public face of the search."""
 
 import math
-import sys
 import threading
 from collections.abc import Callable
 from numbers import Integral, Real
@@ -16,12 +15,11 @@ from nearkin.search.hits import Hits, merge, without_own
 from nearkin.search.metrics import allows_gaps, make_metric
 from nearkin.search.rows import DenseRows, Rows, SparseRows, frozen, read_rows, sparse, stack
 from nearkin.search.segment import Segment
-from nearkin.search.shortlist import Wanted
+from nearkin.search.shortlist import ALL, Wanted
 from nearkin.search.sieves import Work
 
 TIE = 1e-9  # in votes, distances within this relative gap are tied
 _MOST_ROWS = 2**31 - 128
-_ALL = sys.maxsize
 
 
 class Index:
@@ -59,15 +57,19 @@ class Index:
             raise InputError(f"X is empty: its shape is {rows.shape}. An index needs at least one row and one column.")
         self._metric = make_metric(metric, rows, parameters)
         self._width, self._sparse = rows.shape[1], isinstance(rows, SparseRows)
-        self.work = Work()
+        self._names, self.work = list(getattr(X, "columns", ())) if hasattr(X, "dtypes") else [], Work()
         self._adding = threading.Lock()
-        self._segments = (self._segment(self._conform(rows, "X")),)
+        self._segments: tuple[Segment, ...] = (
+            self._segment(
+                self._conform(rows, "X"), borrowed=isinstance(X, np.memmap) and np.may_share_memory(X, rows.values)
+            ),
+        )
 
     def __len__(self) -> int:
         return sum(segment.count for segment in self._segments)
 
     @property
-    def parameters(self) -> dict[str, Array]:
+    def parameters(self) -> dict[str, Any]:
         """The metric's `V` or `VI`, whether given or estimated from the first rows."""
         return self._metric.parameters
 
@@ -76,16 +78,17 @@ class Index:
 
         With `Q=None`, each stored row is a query against the others.
         """
-        segments, k = self._segments, _count("k", k)
-        _check_k(k, segments, Q is None)
+        segments = self._segments
+        k = check_k(k, segments[0].count if len(segments) == 1 else sum(part.count for part in segments), Q is None)
         hits = self._search(segments, Q, Wanted(k))
         return hits.distances.reshape(-1, k), hits.rows.reshape(-1, k)
 
     def within(self, Q: Any, radius: float) -> Hits:
-        """The rows at `radius` or nearer to each query. With `Q=None`, each stored row is a query against the others."""
-        if not isinstance(radius, Real) or not float(radius) >= 0:
-            raise InputError(f"radius must be a number that is 0 or more, not {radius!r}.")
-        return self._search(self._segments, Q, Wanted(_ALL - 1, float(radius)))
+        """The rows at `radius` or nearer to each query.
+
+        With `Q=None`, each stored row is a query against the others.
+        """
+        return self._search(self._segments, Q, Wanted(ALL, check_radius(radius)))
 
     def add(self, more: Any) -> Array:
         """Store more rows, and return their row numbers. Earlier rows keep theirs."""
@@ -111,7 +114,7 @@ class Index:
         whole = self._whole()
         return whole.distinct.take(whole.copies.group[rows] if whole.copies else rows)
 
-    def neighbourhoods(self, Q: Any, k: int = _ALL, radius: float = math.inf) -> Hits:
+    def neighbourhoods(self, Q: Any, k: int = ALL, radius: float = math.inf) -> Hits:
         """For votes: the k nearest `groups` of equal rows within the radius, and all that are tied with the last."""
         whole = self._whole()
         return whole.search_distinct(self._queries((whole,), Q), Wanted(k, float(radius), 1 + TIE))
@@ -131,10 +134,10 @@ class Index:
         self.__dict__.update(state, _adding=threading.Lock())
         self._segments = (self._segment(rows._replace(values=frozen(rows.values))),)
 
-    def _segment(self, rows: Rows) -> Segment:
+    def _segment(self, rows: Rows, borrowed: bool = False) -> Segment:
         if rows.shape[0] > _MOST_ROWS:
             raise InputError(f"An index holds at most {_MOST_ROWS:,} rows.")
-        return Segment(self._metric, rows, self._method, self._threads, self.work)
+        return Segment(self._metric, rows, self._method, self._threads, self.work, borrowed)
 
     def _conform(self, rows: Rows, name: str) -> Rows:
         if rows.shape[1] != self._width:
@@ -148,6 +151,10 @@ class Index:
     def _queries(self, segments: tuple[Segment, ...], Q: Any) -> Rows:
         if Q is None:
             return stack([segment.rows() for segment in segments])
+        if self._names and hasattr(Q, "dtypes") and list(Q.columns) != self._names:
+            raise InputError(
+                "Q's columns must have the names of X's, in the same order. Select them, or pass an array."
+            )
         return self._conform(read_rows(Q, "Q", gaps=self._metric.gaps, own=False, threads=self._threads), "Q")
 
     def _search(self, segments: tuple[Segment, ...], Q: Any, wanted: Wanted) -> Hits:
@@ -172,7 +179,14 @@ def _count(name: str, value: Any) -> int:
     return int(value)
 
 
-def _check_k(k: int, segments: tuple[Segment, ...], own: bool) -> None:
-    if k > segments[0].count - own and k > (count := sum(segment.count for segment in segments)) - own:
+def check_k(k: Any, count: int, own: bool) -> int:
+    if _count("k", k) > count - own:
         others = f", so each has {count - 1} others" if own else ""
         raise InputError(f"k is {k}, but the index holds only {count} rows{others}. Ask for fewer neighbours.")
+    return int(k)
+
+
+def check_radius(radius: Any) -> float:
+    if not isinstance(radius, Real) or not float(radius) >= 0:
+        raise InputError(f"radius must be a number that is 0 or more, not {radius!r}.")
+    return float(radius)

@@ -84,8 +84,9 @@ class FloatPanels(NamedTuple):
         return splat(np.float32(0), PANEL)
 
     @method
-    def advance(self, total: Vector, column: Vector, word: float) -> Vector:
-        return self.norm.step(total, column - word)
+    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int) -> Vector:
+        """Add one word of the rows from `first`, against word `at` of the queries."""
+        return self.norm.step(total, column - item(words, at))
 
     @method
     def keys(self, total: Vector, first: int, queries: "FloatPanels", query: int) -> Vector:
@@ -134,14 +135,50 @@ class BytePanels(NamedTuple):
         return splat(np.int32(-_ROW_OFFSET * item(self.sums, query)), PANEL)
 
     @method
-    def advance(self, total: Vector, column: Vector, word: int) -> Vector:
-        return byte_dot(total, column, word)
+    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int) -> Vector:
+        return byte_dot(total, column, item(words, at))
 
     @method
     def keys(self, total: Vector, first: int, queries: "BytePanels", query: int) -> Vector:
         products = convert(total, np.float32) * load(self.step, first, PANEL)
         squares = load(self.squares, first, PANEL) + item(queries.squares, query)
         return multiply_add(products, np.float32(-2) * item(queries.step, query), squares)
+
+    @method
+    def errors(self, first: int) -> Vector:
+        return load(self.error, first, PANEL)
+
+
+class CodedPanels(NamedTuple):
+    """The same bytes, turned back into floats as they are read: slower, but for any norm and against exact queries."""
+
+    norm: Norm
+    words: Array
+    step: Array
+    error: Array
+
+    @staticmethod
+    def build(frame: Frame, rows: DenseRows, threads: int) -> "CodedPanels":
+        coded, norm = BytePanels.build(frame, rows, threads), frame.geometry.norm
+        if norm.p == 1:  # by Cauchy-Schwarz
+            np.multiply(coded.error, math.sqrt(frame.width) * (1 + 4 * ROUNDOFF), out=coded.error)
+        return CodedPanels(norm, coded.words, coded.step, coded.error)
+
+    def plan(self, points: Array, slack: Array) -> tuple[FloatPanels, list[Step]]:
+        padded = np.zeros((len(points), 4 * self.words.shape[1]), np.float32)
+        return FloatPanels(self.norm, padded), [partial(np.copyto, padded[:, : points.shape[1]], points)]
+
+    @method
+    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int) -> Vector:
+        for byte in range(4):
+            code = (((column >> 8 * byte) + (128 - _ROW_OFFSET)) & 255) - 128
+            value = convert(code, np.float32) * load(self.step, first, PANEL)
+            total = self.norm.step(total, value - item(words, 4 * at + byte))
+        return total
+
+    @method
+    def keys(self, total: Vector, first: int, queries: FloatPanels, query: int) -> Vector:
+        return total
 
     @method
     def errors(self, first: int) -> Vector:

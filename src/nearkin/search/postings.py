@@ -15,7 +15,7 @@ from nearkin.compiled.vectors import bits, convert, item, lane_numbers, load, sp
 from nearkin.search.distances import Cosine
 from nearkin.search.frame import CLIP, make_margins, sample, slack_for
 from nearkin.search.metrics import Geometry, Metric
-from nearkin.search.norms import L1, L2, LInfinity
+from nearkin.search.norms import L2, LInfinity, Norm
 from nearkin.search.ranking import LANES
 from nearkin.search.rows import Rows, SparseRows
 from nearkin.search.shortlist import OVERFLOWED, Plan, Shortlist, Wanted, admit, begin, make_shortlist, tighten
@@ -57,7 +57,7 @@ def _invert(rows: _Lists, columns: _Lists, filled: Array) -> None:
 
 
 @kernel
-def _sift(norm: L1 | L2, squares: bool, columns: _Lists, queries: _Lists, shortlist: Shortlist, saved: Array) -> int:
+def _sift(norm: Norm, squares: bool, columns: _Lists, queries: _Lists, shortlist: Shortlist, saved: Array) -> int:
     work = 0
     for query in range(len(queries.offsets) - 1):
         size = 0.0

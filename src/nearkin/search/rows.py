@@ -222,7 +222,7 @@ def _read_dense(given: Array, dtype: type, borrow: bool, gaps: bool, threads: in
 
 def _as_array(data: Any, name: str) -> Array:
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
     try:
         values = np.asarray(data)
         return values.astype(np.float64) if values.dtype == object else values

@@ -8,9 +8,9 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.compiled.target import PANEL
-from nearkin.compiled.vectors import Vector, aligned, bits, item, lane_numbers, load, lowest_bit, prefetch, store
+from nearkin.compiled.vectors import Vector, aligned, bits, lane_numbers, load, lowest_bit, prefetch, store
 from nearkin.search.frame import Frame
-from nearkin.search.panels import BytePanels, FloatPanels
+from nearkin.search.panels import BytePanels, CodedPanels, FloatPanels
 from nearkin.search.rows import DenseRows
 from nearkin.search.shortlist import OVERFLOWED, Plan, Shortlist, Wanted, admit, begin, make_shortlist, tighten
 
@@ -26,7 +26,7 @@ def _inside(panels: Any, keys: Vector, errors: Vector, reach: float) -> Vector:
 
 @kernel
 def _scan(panels: Any, queries: Any, shortlist: Shortlist, span: tuple[int, int, int], spilt: Array) -> int:
-    count, width = queries.words.shape
+    count, width = len(queries.words), panels.words.shape[1]
     start, size, stride = span
     for query in range(count):
         begin(shortlist, query)
@@ -46,10 +46,10 @@ def _scan(panels: Any, queries: Any, shortlist: Shortlist, span: tuple[int, int,
                 a, b, c, d = queries.start(q0), queries.start(q1), queries.start(q2), queries.start(q3)
                 for word in range(width):
                     column = load(panels.words, (panel * width + word) * PANEL, PANEL)
-                    a = panels.advance(a, column, item(queries.words, q0 * width + word))
-                    b = panels.advance(b, column, item(queries.words, q1 * width + word))
-                    c = panels.advance(c, column, item(queries.words, q2 * width + word))
-                    d = panels.advance(d, column, item(queries.words, q3 * width + word))
+                    a = panels.advance(a, column, first, queries.words, q0 * width + word)
+                    b = panels.advance(b, column, first, queries.words, q1 * width + word)
+                    c = panels.advance(c, column, first, queries.words, q2 * width + word)
+                    d = panels.advance(d, column, first, queries.words, q3 * width + word)
                 key0, key1 = panels.keys(a, first, queries, q0), panels.keys(b, first, queries, q1)
                 key2, key3 = panels.keys(c, first, queries, q2), panels.keys(d, first, queries, q3)
                 due &= (
@@ -89,7 +89,7 @@ def _scan(panels: Any, queries: Any, shortlist: Shortlist, span: tuple[int, int,
 class Scan:
     room = 1024
 
-    def __init__(self, frame: Frame, panels: FloatPanels | BytePanels) -> None:
+    def __init__(self, frame: Frame, panels: FloatPanels | BytePanels | CodedPanels) -> None:
         self._frame, self._panels = frame, panels
         self.block = min(max(_QUERY_BYTES // (4 * panels.words.shape[1]), 32), 256)
 

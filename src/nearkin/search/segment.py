@@ -31,12 +31,15 @@ class _Search(NamedTuple):
 
 
 class Segment:
-    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int, work: Work) -> None:
+    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int, work: Work, borrowed: bool) -> None:
+        """`borrowed` rows may not fit in memory, so they get no copy of more than a byte a value."""
         self.count = rows.shape[0]
         self.copies = find_copies(rows)
+        if borrowed and self.copies and len(self.copies.offsets) > self.count // 8:
+            self.copies = None
         self.distinct = rows.take(self.copies.firsts) if self.copies else rows
         self._metric, self._threads, self._work = metric, threads, work
-        self._sieves = Sieves(metric, self.distinct, method, threads)
+        self._sieves = Sieves(metric, self.distinct, method, threads, borrowed and not self.copies)
         self._large_scan = (
             isinstance(self._sieves.first, Scan | NoSieve) and self.distinct.values.size > _WORTH_A_THREAD
         )

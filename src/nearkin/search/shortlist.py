@@ -15,6 +15,7 @@ from nearkin.compiled.vectors import Vector, aligned, count_true, load, store_co
 from nearkin.search.frame import Margins
 from nearkin.search.ranking import LANES, kth_or_more, padded
 
+ALL = 1 << 62  # in place of k
 OVERFLOWED, EVERY_ROW = -1, -2  # in place of a count
 _SPARE = 128  # a sieve admits up to 64 rows, and overwrites as many more, before it asks for room
 _MOST_KEPT = 1 << 22
@@ -24,11 +25,18 @@ STATE = np.dtype([("count", np.int32), ("limit", np.int32), ("reach", np.float32
 
 
 class Wanted(NamedTuple):
-    """The rows within `radius` that are among the `k` nearest, or within the factor `ties` of the k-th if that is set."""
+    """The rows within `radius` that are among the `k` nearest, or within the factor `ties` of the k-th if that is
+    set.
+    """
 
     k: int
     radius: float = math.inf
     ties: float = 0.0
+
+    @property
+    def everything(self) -> bool:
+        """Whether only the radius limits the rows."""
+        return self.k >= ALL
 
 
 class Shortlist(NamedTuple):

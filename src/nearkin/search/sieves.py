@@ -11,7 +11,7 @@ from nearkin.compiled.target import BYTE_DOT
 from nearkin.search.frame import Frame, sample
 from nearkin.search.metrics import Metric
 from nearkin.search.norms import L2
-from nearkin.search.panels import MOST_BYTE_COLUMNS, BytePanels, FloatPanels
+from nearkin.search.panels import MOST_BYTE_COLUMNS, BytePanels, CodedPanels, FloatPanels
 from nearkin.search.partition import LEAF
 from nearkin.search.postings import Postings
 from nearkin.search.rows import DenseRows, Rows, SparseRows
@@ -51,11 +51,11 @@ class NoSieve:
 
 
 class Sieves:
-    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int) -> None:
+    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int, frugal: bool) -> None:
         self._rows, self._count, self._threads = rows, rows.shape[0], threads
         self._frame: Frame | None = None
         self._precise: Scan | None = None
-        self._bytes = False
+        self._bytes, self._finer = False, CodedPanels if frugal else FloatPanels
         self.first: Sieve
         if metric.geometry is None or (method == "auto" and self._count <= LEAF // 2):
             self.first = NoSieve()
@@ -77,7 +77,7 @@ class Sieves:
             if self._bytes and isinstance(sieve, Scan) and 256 * capacity > self._count:  # bytes are too coarse here
                 assert self._frame
                 assert isinstance(self._rows, DenseRows)
-                sieve = self._precise or Scan(self._frame, FloatPanels.build(self._frame, self._rows, self._threads))
+                sieve = self._precise or Scan(self._frame, self._finer.build(self._frame, self._rows, self._threads))
                 self._precise = sieve
             capacity *= 8
         yield NoSieve(), 0
@@ -86,9 +86,9 @@ class Sieves:
         """By the work counted for a few stored rows as queries."""
 
         def build_scan() -> Scan:
-            return Scan(frame, (BytePanels if self._bytes else FloatPanels).build(frame, rows, self._threads))
+            return Scan(frame, (BytePanels if self._bytes else self._finer).build(frame, rows, self._threads))
 
-        if method == "scan":
+        if method == "scan" or (method == "auto" and self._finer is CodedPanels and frame.width > _NARROW // 2):
             return build_scan()
         if method == "tree" or frame.width <= _NARROW // 2 or self._count <= 4 * LEAF:
             return Tree(frame, rows, self._threads)

@@ -47,7 +47,7 @@ def find_levels(text: pl.Series) -> Levels:
     seen = seen.with_columns(exact=_keys(seen["spelling"], True), folded=_keys(seen["spelling"], False))
     cased = seen["folded"].is_duplicated().any() and _case_matters(seen)
     key = "exact" if cased else "folded"
-    ranked = seen.sort([key, "count", "spelling"], descending=[False, True, False])
+    ranked = seen.sort([key, "count", "spelling"], descending=[False, True, True])
     groups = ranked.group_by(key, maintain_order=True).agg("spelling")["spelling"]
     return Levels(tuple(groups.list.first()), cased, groups.filter(groups.list.len() > 1).to_list())
 

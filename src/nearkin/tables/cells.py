@@ -88,7 +88,7 @@ def as_text(cells: pl.Series) -> pl.Series:
     """Unpadded text, with null for an empty cell. Whole numbers have no decimal point."""
     if cells.dtype.is_float():
         cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    elif cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+    elif cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
         cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     text = cells.cast(pl.String).str.strip_chars()
     return text.set(text == "", None)

@@ -57,7 +57,7 @@ class Parser:
     """Reads columns of one table as numbers or dates."""
 
     def __init__(self, cells: Cells, reading: Reading) -> None:
-        self.cells, self._reading = cells, reading
+        self.cells, self._reading, self.notes = cells, reading, cells.notes.copy()
 
     @functools.cached_property
     def _file_mark(self) -> str | None:
@@ -97,6 +97,8 @@ class Parser:
                     f"{self.cells.at(cell, name)}: {quote(text[cell])} can be {show_number(found.point[cell])} or "
                     f"{show_number(found.comma[cell])}. Pass --decimal point or --decimal comma."
                 )
+            elif (taken := found.comma if mark == "comma" else found.point)[cell] >= 1000 and mark == "comma":
+                self.notes.append(f"{quote(name)} follows the file's decimal commas: {text[cell]} is {taken[cell]:g}.")
         values = found.comma if mark == "comma" else found.point
         if not given:  # a cell that can be read in one way only is read that way
             values = values.fill_null(found.point).fill_null(found.comma)
@@ -105,10 +107,17 @@ class Parser:
         other = (found.unit != unit).fill_null(False) & values.is_not_null()
         if other.sum() > max(1, len(text) // 50):
             cell = first(other)
-            doubt = f"{self.cells.at(cell, name)}: {quote(text[cell])} is not in {quote(unit)}, as other cells are. Use one unit."
+            doubt = (
+                f"{self.cells.at(cell, name)}: {quote(text[cell])} is not in {quote(unit)}, as other cells are. "
+                "Use one unit."
+            )
             other = other & False
         elif unit and units["count"][-1] == 1 < values.count() - 1 and not unit.endswith(("%", "$", "€", "£")):
             other, unit = found.unit.is_not_null(), ""  # a slip such as "12a" is no unit
+        bare = values.filter(found.unit.is_null()).drop_nulls()
+        if unit == "%" and bare.is_between(0, 1, "none").any() and (bare <= 1).all() and (values > 1).any():
+            where = self.cells.at(first(found.unit.is_null() & values.is_between(0, 1, "none")), name)
+            doubt = f"{where} looks like a fraction, but other cells are in percent. Write them all one way."
         values = values.set(other, None)
         return Quantities(values.to_numpy(), (values.is_null() & text.is_not_null()).to_numpy(), unit, mark, doubt)
 
@@ -143,7 +152,10 @@ class Parser:
             raise InputError(found.doubt)
         if found.bad.any():
             rows = np.flatnonzero(found.bad)
-            more = f", as do {counted(len(rows) - 1, 'more cell')} ({self.cells.place} {listing(self.cells.lines[rows[1:]].tolist())})"
+            more = (
+                f", as do {counted(len(rows) - 1, 'more cell')} ({self.cells.place} "
+                f"{listing(self.cells.lines[rows[1:]].tolist())})"
+            )
             notes.append(f"{self.complaint(name, kind, found)}, and counts as missing{more if len(rows) > 1 else ''}.")
         return found.values
 

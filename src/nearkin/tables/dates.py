@@ -16,7 +16,8 @@ _MONTHS = dict(
 _NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},?\s+)?"
 _CLOCK = (
-    r"(?:(?:^|t|,?\s+)(?<hour>\d{1,2})(?::|\.)(?<minute>\d\d)(?:[:.](?<second>\d\d(?:\.\d+)?))?\s?(?<half>[ap])?\.?m?\.?"
+    r"(?:(?:^|t|,?\s+)(?<hour>\d{1,2})(?::|\.)(?<minute>\d\d)(?:[:.](?<second>\d\d(?:\.\d+)?))?"
+    r"\s?(?<half>[ap])?\.?m?\.?"
     r"\s?(?:z|utc|gmt)?(?:(?<zone>[+-]\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
 _CALENDARS = (
@@ -25,6 +26,7 @@ _CALENDARS = (
     rf"(?<month>{_NAME})[-/. ]{{1,2}}(?<day>\d{{1,2}})(?:st|nd|rd|th)?[-/, ]{{1,2}}(?<year>\d{{4}}|\d\d)",
     r"(?<year>\d{4})[-/](?<month>\d\d)",
     rf"(?<month>{_NAME}|\d\d)[-/ ](?<year>\d{{4}})",
+    rf"(?<month>{_NAME})-(?<year>\d\d)",  # as Excel shows a month
     r"(?<first>\d{1,2})[-/.] ?(?<middle>\d{1,2})[-/.] ?(?<year>\d{4}|\d\d)",
 )
 _FIELDS = "year", "month", "day", "first", "middle", "hour", "minute", "second", "half", "zone", "zone_minute"
@@ -95,11 +97,9 @@ def read_dates(text: pl.Series) -> Readings:
 
 
 def native_dates(cells: pl.Series) -> pl.Series | None:
-    """The values of a column that a data frame already holds as dates, times or durations."""
+    """The values of a column that a data frame already holds as dates or times."""
     if cells.dtype == pl.Time:
         return cells.cast(pl.Int64) / 1e9 / _DAY
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_microseconds() / 1e6 / _DAY
     return cells.dt.epoch("us") / 1e6 / _DAY if cells.dtype.is_temporal() else None
 
 

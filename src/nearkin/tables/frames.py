@@ -17,14 +17,16 @@ _BATCH = 1 << 17
 
 def _series(values: Any) -> pl.Series:
     if hasattr(values, "isna"):  # pandas
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufm":
             return _series(values.to_numpy())
         return pl.Series(
             [None if gap else str(value) for value, gap in zip(values.tolist(), values.isna().tolist(), strict=True)],
             dtype=pl.String,
         )
     if isinstance(values, pl.Series):
-        return values
+        return values.dt.total_microseconds() / 1e6 if values.dtype == pl.Duration else values
+    if isinstance(values, np.ndarray) and values.dtype.kind == "m":
+        return pl.Series(values / np.timedelta64(1, "s"))
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return pl.Series(values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values)
     if all(

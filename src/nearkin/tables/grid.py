@@ -19,6 +19,13 @@ _HEAD, _TITLES, _FOOTERS = 200, 50, 12  # rows looked at
 _TOTAL = re.compile(
     r"(?:grand |sub-? ?)?totals?\b.{0,20}|(?:sum|summe|gesamt|average|mean|avg|count|totaal|totale):?", re.I
 )
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|(?:in )?(?:.{0,8}[%°$€£¥²³µ].{0,8}|(?!n/a)[a-z]{1,4}\d?/[a-z]{1,4}\d?"
+    r"|[kcmdgn]?(?:m[23]?|g|l|s|wh?|pa|hz|j|v|a|n)"
+    r"|[cfkht]|in|ft|oz|lb|mi|mp[gh]|hp|min|hr|yr|deg[cf]?|pp[mb]|[br]pm|mmhg|k?cal|db|bar|psi|pc|pt|usd|eur|gbp|chf"
+    r"|(?:year|month|week|day|hour|minute|second|point|count|unit|dollar|euro|degree|percent|score|[ymd./-]{8,10}))s?",
+    re.I,
+)
 
 Row: TypeAlias = Sequence[str | None]
 
@@ -69,11 +76,11 @@ def _quantities(forms: Array) -> Array:
     return mostly
 
 
-def _looks_like_header(rows: list[list[str | None]], forms: Array) -> bool:
-    """Whether the first row is unlike those below it."""
+def _looks_like_header(rows: list[list[str | None]], forms: Array, presumed: bool) -> bool:
+    """Whether the first row is unlike those below it. With no sign either way, the answer is `presumed`."""
     top, quantity = rows[0], _quantities(forms[1:])
     if len(rows) == 1:
-        return not (forms[0] == 1).any()
+        return presumed and not (forms[0] == 1).any()
     names, values = int((quantity & (forms[0] == 2)).sum()), int((quantity & (forms[0] == 1)).sum())
     numbered = [int(cell) for cell in top if cell and re.fullmatch("[0-9]{1,4}", cell)]
     counting = len(numbered) > 2 and set(np.diff(numbered)) == {1} and (numbered[0] == 0 or numbered[0] > 1800)
@@ -90,7 +97,15 @@ def _looks_like_header(rows: list[list[str | None]], forms: Array) -> bool:
         and all(re.fullmatch(r"\D.*|\d{1,4}", c or "_") for c in top)
     ):
         return names > 1 or values < 2  # some columns may be named by numbers, but one bad cell makes no header
-    return names > values + recurring if names or values else not recurring
+    return names > values + recurring if names or values else presumed and not recurring
+
+
+def _holds_units(row: Row, forms: Array, quantity: Array) -> bool:
+    """Whether a row has units where the rows below have numbers. Other words there are bad cells in a row of data."""
+    cells = [cell for cell, wanted in zip(row, quantity, strict=True) if wanted and cell]
+    units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells if cell != "-")
+    dashes = len(cells) > 1 and set(row) == {"-", None}
+    return dashes or (not (forms == 1).any() and 2 * units >= max(len(cells) - cells.count("-"), 1))
 
 
 class _Layout(NamedTuple):
@@ -116,7 +131,7 @@ def _find_layout(grid: Grid, request: Request, notes: list[str]) -> _Layout:
 
     def is_header(at: int) -> bool:
         below = [other for other in used if other >= at]
-        return _looks_like_header([rows[other] for other in below], forms[below])
+        return _looks_like_header([rows[other] for other in below], forms[below], request.expected is None)
 
     keys = {name_key(name) for name in request.expected or () if name}
     matches = {at: len(keys & {name_key(cell) for cell in rows[at] if cell}) for at in used[:_TITLES]}
@@ -126,18 +141,16 @@ def _find_layout(grid: Grid, request: Request, notes: list[str]) -> _Layout:
         named = True
     else:
         top = next((at for at in used[:_TITLES] if not is_title(at)), used[0])
-        named = is_header(top) and not (keys and len(used) == 1) if named is None else named
+        named = is_header(top) if named is None else named
         if not named:  # without a header, only a lone cell of text is surely a title
             lone = [at for at in used if at < top and _filled(rows[at]) == 1 and forms[at, 0] == 2 and size > 2]
             top = next(at for at in used if at not in lone)
     skipped = [at for at in used if at < top]
     below = [at for at in used if at >= top + named]
     quantity = _quantities(forms[below])
-    if named and len(below) > 1 and not (forms[below[0]] == 1).any():
-        words = forms[below[0], _quantities(forms[below[1:]])] == 2
-        if words.sum() > 1 or (words.any() and not (forms[below[0]] == 2).sum() > 1):
-            skipped.append(below.pop(0))  # units
-            quantity = _quantities(forms[below])
+    if named and len(below) > 1 and _holds_units(rows[below[0]], forms[below[0]], _quantities(forms[below[1:]])):
+        skipped.append(below.pop(0))
+        quantity = _quantities(forms[below])
     if skipped:
         notes.append(f"Passed over titles or units on line {listing(head.lines[skipped].tolist())}.")
     start = max([top + named, *(at + 1 for at in skipped)])
@@ -178,7 +191,7 @@ class _Tidier:
     def without_footer(self, grid: Grid, notes: list[str]) -> Grid:
         """Drop the blank rows, totals and remarks that end the file."""
         used = np.flatnonzero(~_blank(grid))
-        end, skipped = len(used), []
+        end, skipped = len(used), list[int]()
         tail = grid.take(used[-_FOOTERS:])
         for row, size in reversed(list(zip(tail.rows(), tail.sizes, strict=True))):
             text = next(cell for cell in row if cell)

@@ -69,7 +69,7 @@ def _is_numbered(parser: Parser, name: str, known: Array) -> bool:
     leading = name == cells.frame.columns[0]
     if distinct >= 0.99 * count:
         years = known.min() > 1500 and known.max() < 2200
-        if _SERIAL_NAME.search(name) or (leading and cells.named and name == "column_1"):
+        if (_SERIAL_NAME.search(name) and width == count) or (leading and cells.named and name == "column_1"):
             return True
         if width == count and known.min() <= 1 and count >= 20:
             return True
@@ -114,7 +114,7 @@ def _stands_apart(parser: Parser, name: str) -> bool:
 
 def _kind_of_words(name: str, text: pl.Series, levels: int) -> Kind:
     count = text.count()
-    unique, varied = levels == count >= 8, levels > max(count / 2, 20)
+    unique, varied = levels == count >= 6, levels > max(count / 2, 20)
     if ID_NAME.search(name) and (levels > count / 4 or name.lower() == "id"):
         return "id"
     if unique or varied or levels > max(count / 10, 20):
@@ -135,6 +135,10 @@ def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str])
     if levels.merged:
         groups = "; ".join(listing(group) for group in levels.merged[:3]) + "; ..." * (len(levels.merged) > 3)
         notes.append(f"In {quote(name)}, these spellings are one value: {groups}.")
+    if twins := [level for level in levels.names[:1000] if level[-1] in ".,;" and level[:-1] in levels.names[:1000]]:
+        notes.append(
+            f"In {quote(name)}, {quote(twins[0])} is not {quote(twins[0][:-1])}. If it should be, mend the file."
+        )
     if levels.cased:
         notes.append(f"In {quote(name)}, codes that differ only in case are different values.")
     return Column(name, "category", int((codes == MISSING).sum()), levels.names, levels.cased), codes

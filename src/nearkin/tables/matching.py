@@ -38,7 +38,8 @@ def _by_position(cells: Cells, schema: Schema) -> dict[str, str]:
                 return {name: theirs for name, theirs in zip(layout, given, strict=True) if name}
         if len(given) < 2 or as_text(cells.frame[given[-1]]).count():
             raise InputError(
-                f"{cells.origin} has {counted(cells.frame.width, 'column')} and no header that matches the training table. "
+                f"{cells.origin} has {counted(cells.frame.width, 'column')} and no header that matches the "
+                "training table. "
                 f"Add a header, or give these in order: {listing(layouts[-1], 12)}."
             )
         given = given[:-1]
@@ -56,15 +57,31 @@ def pair_columns(cells: Cells, schema: Schema) -> dict[str, str]:
     return pairs
 
 
-def _in_known_unit(parser: Parser, name: str, column: Column, found: Quantities) -> Quantities:
+def _in_known_unit(parser: Parser, name: str, column: Column, found: Quantities, notes: list[str]) -> Quantities:
+    known = found.values[~np.isnan(found.values)]
     if found.unit == "%" and not column.unit and -1 <= column.low <= column.high <= 1:
         return found._replace(values=found.values / 100)  # training wrote shares as fractions
+    if column.unit == "%" and not found.unit and column.low > 1 and known.any() and (np.abs(known) <= 1).all():
+        notes.append(f"Training has {quote(column.name)} in percent, so {known.max():g} is taken as {known.max():.0%}.")
+        return found._replace(values=found.values * 100)
     if found.unit and column.unit and found.unit != column.unit:
-        where = parser.cells.at(first(~np.isnan(found.values)), name)
+        row = first(as_text(parser.cells.frame[name]).str.to_lowercase().str.contains(found.unit, literal=True))
         raise InputError(
-            f"{where} is in {quote(found.unit)}, but the training table is in {quote(column.unit)}. Convert it."
+            f"{parser.cells.at(row, name)} is in {quote(found.unit)}, but training is in {quote(column.unit)}. "
+            "Convert it."
         )
     return found
+
+
+def _check_positions(cells: Cells, read: list[tuple[Column, Array]], pairs: dict[str, str]) -> None:
+    """With no names to go by, columns that are out of place show only by their values."""
+    numbers = [(c, np.nanmedian(values)) for c, values in read if c.kind == "number" and not np.isnan(values).all()]
+    strays = [c for c, middle in numbers if not 2 * c.low - c.high <= middle <= 2 * c.high - c.low]
+    if len(strays) > max(len(numbers) / 2, 1):
+        raise InputError(
+            f"{cells.origin} has no header, and its columns seem out of place: {pairs[strays[0].name]} would be "
+            f"{quote(strays[0].name)}, but is far from its values. Add a header."
+        )
 
 
 def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tuple[Column, Array]:
@@ -74,13 +91,14 @@ def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tupl
         codes = encode(text, column.levels, column.cased)
         if unseen := text.filter(codes == UNSEEN).unique(maintain_order=True).to_list():
             notes.append(
-                f"Training has no {listing(unseen)} in {quote(column.name)} ({counted((codes == UNSEEN).sum(), 'row')})."
+                f"Training has no {listing(unseen)} in {quote(column.name)} "
+                f"({counted((codes == UNSEEN).sum(), 'row')})."
             )
         return column, codes
     if column.kind == "date":
         found = parser.dates(name, column)
     else:
-        found = _in_known_unit(parser, name, column, parser.numbers(name, column))
+        found = _in_known_unit(parser, name, column, parser.numbers(name, column), notes)
     if found.bad.sum() > (~np.isnan(found.values)).sum():
         raise InputError(
             f"{parser.complaint(name, column.kind, found)}, as it is in training. Mend it, or leave it empty."
@@ -102,10 +120,16 @@ def conform(cells: Cells, schema: Schema, reading: Reading, also: Sequence[Colum
             None,
         )
         raise InputError(
-            f"{cells.origin} lacks the column {listing(lacking)}. {hint or 'Add it, even empty, or pass it to --ignore.'}"
+            f"{cells.origin} lacks the column {listing(lacking)}. "
+            f"{hint or 'Add it, even empty, or pass it to --ignore.'}"
         )
-    parser, notes = Parser(cells, reading), cells.notes.copy()
+    parser = Parser(cells, reading)
+    notes = parser.notes
     read = [read_as(parser, pairs[column.name], column, notes) for column in columns]
+    if not cells.named:
+        _check_positions(cells, read, pairs)
+    if twice := [c.name for c in columns if f"{pairs[c.name]}_2" in cells.frame and f"{c.name}_2" not in schema.names]:
+        notes.append(f"{cells.origin} has a second {quote(twice[0])}, which is not used.")
     frame = cells.frame[:, list(pairs.values())]
     frame.columns = list(pairs)
     values = {column.name: values for column, values in read}

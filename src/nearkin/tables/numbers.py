@@ -39,7 +39,7 @@ class Readings(NamedTuple):
 
 
 def read_numbers(text: pl.Series) -> Readings:
-    parts = text.str.extract_groups(_SHAPE).struct.unnest()
+    parts = text.str.normalize("NFKC").str.extract_groups(_SHAPE).struct.unnest()
     digits = pl.col("digits").str.replace_all(r"[\s'\u2019]", "")
     negative = pl.any_horizontal(pl.col("open", "inner", "after").is_not_null()) | (
         pl.col("sign").fill_null("+") != "+"

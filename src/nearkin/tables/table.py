@@ -44,7 +44,8 @@ def type_table(
     """Read each column that is not ignored, as its kind in `kinds` or else as its cells suggest."""
     if cells.frame.is_empty():
         raise InputError(f"{cells.origin} has no rows. If its one line is data, pass --no-header.")
-    parser, notes = Parser(cells, reading), cells.notes.copy()
+    parser = Parser(cells, reading)
+    notes = parser.notes
     read = [
         read_column(parser, name, kinds.get(name), name == target, notes)
         for name in cells.frame.columns

@@ -57,7 +57,7 @@ def _choose_dialect(text: str, request: Request) -> _Dialect:
         if size == 1 or (separator == " " and count < 0.7 * len(lines)):
             return 0.0, 0.0
         cells = pl.Series(list(islice(chain.from_iterable(records[-20:]), 2000)), dtype=pl.String).str.strip_chars()
-        return count / len(lines), read_numbers(cells).any.sum() / len(cells)
+        return count / len(lines), float(read_numbers(cells).any.sum()) / len(cells)
 
     merits = {separator: merit(separator) for separator in _SEPARATORS if separator in head}
     if " " in merits and not any(merits[other][0] > 0.5 for other in merits if other != " "):
@@ -98,7 +98,7 @@ def _unclosed() -> str:
 def _any_shape(text: str, rest: Iterator[str], dialect: _Dialect, line: int, origin: str) -> tuple[Grid, int]:
     """Also returns the lines read: a quoted cell may run on into `rest`."""
     count = text.count("\n") + (not text.endswith("\n"))
-    reader, records, lines = dialect.records(chain(io.StringIO(text), rest, iter(_unclosed, ""))), [], []
+    reader, records, lines = dialect.records(chain(io.StringIO(text), rest, iter(_unclosed, ""))), list[list[str]](), []
     while (start := reader.line_num) < count:
         try:
             record = next(reader)
@@ -172,7 +172,7 @@ def _arff(text: str, stream: IO[str], request: Request) -> Iterator[Cells]:
     yield from find_table(_grids(table, stream, dialect, line, request.origin), request, ",")
 
 
-def open_text(stream: io.BufferedReader, request: Request) -> IO[str]:
+def open_text(stream: "io.BufferedReader[Any]", request: Request) -> IO[str]:
     encoding = request.reading.encoding
     if encoding is None:
         head = stream.peek()

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+BIN := .venv/bin
+# A forced OpenBLAS kernel would slow the peers, so benchmarks run without one.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+
+.PHONY: demo test lint bench bench-avx2 bench-estimators bench-accuracy bench-trust bench-scale bench-features
+
+demo: .venv/.base
+	$(BIN)/nearkin demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto --dist loadgroup
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BENCH).search --data $(DATA)/vectors $(ARGS)
+
+bench-avx2: .venv/.bench
+	$(BENCH).search --data $(DATA)/vectors --avx2 $(ARGS)
+
+bench-accuracy bench-trust: .venv/.bench
+	$(BENCH).$(@:bench-%=%) $(DATA)/tabular $(ARGS)
+
+bench-estimators bench-scale bench-features: .venv/.bench
+	$(BENCH).$(@:bench-%=%) $(ARGS)
+
+.venv/.base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+# Peers are installed one by one: one that has no build for this machine is then reported as absent.
+.venv/.bench: .venv/.base
+	$(BIN)/pip install -q -e '.[bench]'
+	for peer in $$($(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['peers'])"); \
+	do $(BIN)/pip install -q $$peer || echo "$$peer is absent"; done
+	$(BIN)/python -m compileall -q src
+	touch $@

@@ -1,0 +1,202 @@
+"""An index whose rows stay on the workers."""
+
+import functools
+import glob
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+from dask.delayed import delayed
+
+from nearkin.cluster import shards
+from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import spans
+from nearkin.errors import InputError
+from nearkin.learn.poll import Electorate, Poll
+from nearkin.learn.vote import Classes, Means
+from nearkin.learn.weights import SHAPES, Rule, weigh
+from nearkin.search.hits import Hits, concatenate
+from nearkin.search.index import TIE, check_k, check_radius
+from nearkin.search.metrics import allows_gaps
+from nearkin.search.rows import read_rows
+from nearkin.search.shortlist import ALL, Wanted
+
+_BLOCK = 2048  # queries in one task
+_WAVE_BYTES = 1 << 23  # of queries sent from the client at once
+_FAN = 8  # results merged by one task
+
+
+def _sources(data: Any) -> list[Any]:
+    if isinstance(data, dask.array.Array):
+        if data.ndim != 2:
+            raise InputError(f"The array must have two dimensions (rows, columns), not {data.ndim}.")
+        return list(data.rechunk({1: -1}).to_delayed().ravel())
+    if isinstance(data, str | os.PathLike):
+        pattern = os.path.join(glob.escape(os.fspath(data)), "*.*") if os.path.isdir(data) else os.fspath(data)  # noqa: PTH112, PTH118
+        found = [path for path in glob.glob(pattern) if path.endswith((".npy", ".parquet"))]  # noqa: PTH207
+        data = sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
+    if not (isinstance(data, Sequence) and data and all(isinstance(path, str | os.PathLike) for path in data)):
+        raise InputError(
+            "Found no shards. Give a Dask array, or .npy or Parquet files as a list, a folder or a pattern."
+        )
+    return [os.path.abspath(path) for path in data]  # noqa: PTH100
+
+
+class ShardedIndex:
+    """`Index` over shards, with the same answers bit for bit. Rows are numbered through the shards in order.
+
+    It runs on the current Dask client, or with none, on this process's threads. A shard that is lost with its worker
+    is built again from its source.
+
+    Args:
+        data: A Dask array, whose chunks of rows are the shards; or .npy or Parquet files that every worker can read, as
+            a list, a folder or a pattern. Files that are found are taken in natural order: 2 before 10.
+        metric, method, threads, **parameters: As for `Index`, on each shard.
+    """
+
+    def __init__(
+        self, data: Any, metric: Any = "euclidean", method: str = "auto", threads: int | None = None, **parameters: Any
+    ) -> None:
+        if metric in ("seuclidean", "mahalanobis") and not parameters:
+            raise InputError(f"Pass {'V' if metric == 'seuclidean' else 'VI'}: each shard would estimate its own.")
+        settings = {"metric": metric, "method": method, "threads": threads, **parameters}
+        built = dask.persist(*(delayed(shards.Shard)(source, settings) for source in _sources(data)))
+        facts = dask.compute(*map(delayed(shards.facts_of), built))
+        self._shards = [shard for shard, fact in zip(built, facts, strict=True) if fact.rows]
+        self._counts, widths = [fact.rows for fact in facts if fact.rows], {fact.columns for fact in facts if fact.rows}
+        if len(widths) != 1:
+            raise InputError(
+                f"The shards must all have one number of columns, not {sorted(widths)}."
+                if widths
+                else "The shards are all empty."
+            )
+        self._width, self._gaps = widths.pop(), allows_gaps(metric)
+
+    def __len__(self) -> int:
+        return sum(self._counts)
+
+    def query(self, Q: Any, k: int = 1, lazy: bool = False) -> tuple[Any, Any]:
+        """As `Index.query`. The results are Dask arrays if the queries are one, or if `lazy`."""
+        k = check_k(k, len(self), Q is None)
+        if not (lazy or isinstance(Q, dask.array.Array)):
+            hits = self._gather(Q, Wanted(k))
+            return hits.distances.reshape(-1, k), hits.rows.reshape(-1, k)
+        blocks = list(self._plan(Q, Wanted(k)))
+
+        def column(field: str, dtype: type) -> Any:
+            parts = [(delayed(shards.column_of)(hits, field, k), (count, k), dtype) for hits, count in blocks]
+            return dask.array.concatenate([dask.array.from_delayed(*part) for part in parts])
+
+        return column("distances", np.float64), column("rows", np.int64)
+
+    def within(self, Q: Any, radius: float, lazy: bool = False) -> Any:
+        """As `Index.within`. The result is a `dask.delayed` one if the queries are a Dask array, or if `lazy`."""
+        wanted = Wanted(ALL, check_radius(radius))
+        if lazy or isinstance(Q, dask.array.Array):
+            return delayed(concatenate)([hits for hits, _ in self._plan(Q, wanted)])
+        return self._gather(Q, wanted)
+
+    def classify(self, Q: Any, labels: Any, k: int = 5, weights: str = "uniform") -> Array:
+        """Each query's class by a vote of the stored rows' `labels`, under the tie rules of `nearkin.fit`."""
+        classes, codes = np.unique(self._targets(labels), return_inverse=True)
+        ballots = Classes(self._electorate, codes, len(classes))
+        winners = np.concatenate(
+            [
+                ballots.winners(poll, rule, ballots.shares(poll, weigh(poll, rule)))
+                for poll, rule in self._polls(Q, k, weights)
+            ]
+        )
+        if (winners < 0).any():
+            raise InputError(f"Query {np.argmax(winners < 0)} can be compared with no stored row.")
+        found: Array = classes[winners]
+        return found
+
+    def regress(self, Q: Any, values: Any, k: int = 5, weights: str = "uniform") -> Array:
+        """The mean of the nearest stored rows' `values`, for each query."""
+        values = self._targets(values).astype(np.float64)
+        ballots = Means(self._electorate, values.reshape(len(values), -1))
+        means = np.concatenate([ballots.means(poll, weigh(poll, rule)) for poll, rule in self._polls(Q, k, weights)])
+        return means.reshape(-1, *values.shape[1:])
+
+    def groups(self) -> Array:
+        """The group of equal rows, within its shard, that each row is in."""
+        return np.concatenate([groups.astype(np.int64) + first for groups, first in zip(*self._groups, strict=False)])
+
+    def neighbourhoods(self, Q: Any, k: int = ALL, radius: float = math.inf) -> Hits:
+        """As `Index.neighbourhoods`, of each shard, together."""
+        return self._gather(Q, Wanted(k, radius, 1 + TIE))
+
+    def stored(self, rows: Array) -> Any:
+        raise InputError("The stored rows stay on the workers. Give queries.")
+
+    @functools.cached_property
+    def _groups(self) -> tuple[Sequence[Array], list[int]]:
+        groups = dask.compute(*map(delayed(shards.groups_of), self._shards))
+        return groups, list(accumulate((int(part.max()) + 1 for part in groups), initial=0))
+
+    @functools.cached_property
+    def _electorate(self) -> Electorate:
+        return Electorate(self)
+
+    def _targets(self, targets: Any) -> Array:
+        if len(values := np.asarray(targets)) != len(self):
+            raise InputError(f"There are {len(values):,} targets for {len(self):,} rows.")
+        return values
+
+    def _polls(self, Q: Any, k: int, weights: str) -> Iterator[tuple[Poll, Rule]]:
+        if weights not in SHAPES:
+            raise InputError(f"weights must be one of {', '.join(SHAPES)}, not {weights!r}.")
+        rule = Rule(float(check_k(k, len(self), False)), shape=SHAPES.index(weights))
+        queries = Q if isinstance(Q, dask.array.Array) else self._checked(Q)
+        for span in spans(len(queries), 16 * _BLOCK) or [slice(0)]:
+            yield self._electorate.poll(queries[span], rule.k), rule
+
+    def _checked(self, Q: Any) -> Any:
+        queries = (
+            Q if isinstance(Q, dask.array.Array) else read_rows(Q, "Q", gaps=self._gaps, own=False, threads=1).dense()
+        )
+        if queries.shape[1:] != (self._width,):
+            raise InputError(f"Q has the shape {queries.shape}, but the index has {self._width} columns.")
+        return queries
+
+    def _blocks(self, Q: Any) -> Iterator[tuple[Any, Any]]:
+        """Delayed blocks of queries, and the length of each."""
+        if Q is None:
+            for shard, count in zip(self._shards, self._counts, strict=True):
+                yield from (
+                    (delayed(shards.rows_of)(shard, span), span.stop - span.start) for span in spans(count, _BLOCK)
+                )
+        elif isinstance(queries := self._checked(Q), dask.array.Array):
+            queries = queries.rechunk({1: -1} if np.isnan(queries.shape[0]) else (_BLOCK, -1))
+            yield from zip(queries.to_delayed().ravel(), queries.chunks[0], strict=True)
+        else:
+            parts = [queries[span] for span in spans(len(queries), _BLOCK)] or [queries]
+            yield from ((delayed(part, traverse=False), len(part)) for part in parts)
+
+    def _plan(self, Q: Any, wanted: Wanted) -> Iterator[tuple[Any, Any]]:
+        """Each block's delayed hits: it visits every shard, and the results merge in the shards' order."""
+        firsts, done = self._groups[1] if wanted.ties else list(accumulate(self._counts, initial=0)), 0
+        asked = wanted._replace(k=wanted.k + (Q is None))
+        for block, count in self._blocks(Q):
+            parts = [
+                delayed(shards.search)(shard, first, block, asked)
+                for shard, first in zip(self._shards, firsts, strict=False)
+            ]
+            while len(parts) > 1:
+                parts = [
+                    delayed(shards.combine)(parts[span], ALL if wanted.ties else asked.k)
+                    for span in spans(len(parts), _FAN)
+                ]
+            yield delayed(shards.others)(parts[0], done, wanted.k) if Q is None else parts[0], count
+            done += count
+
+    def _gather(self, Q: Any, wanted: Wanted) -> Hits:
+        blocks = [hits for hits, _ in self._plan(Q, wanted)]
+        wave = max(_WAVE_BYTES // (8 * _BLOCK * self._width), 1) if isinstance(Q, np.ndarray | list) else len(blocks)
+        return concatenate([hits for span in spans(len(blocks), wave) for hits in dask.compute(*blocks[span])])

@@ -1,0 +1,132 @@
+"""Against a real scheduler and worker processes on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import dask.array
+import numpy as np
+import polars as pl
+import psutil
+import pytest
+from awkward import assert_same, make
+from samples import write
+
+from nearkin import Index, InputError
+from nearkin.cluster import ShardedIndex, shards
+from nearkin.cluster.connection import connect
+from nearkin.model.shirts import shirts_csv
+from nearkin.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+pytestmark = pytest.mark.xdist_group("cluster")
+SPLITS = [(3000,), (2100, 900), (4, 1500, 0, 1, 700, 95, 700)]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with connect("local") as client, client.as_current(), dask.config.set(scheduler=client):
+        yield client
+
+
+def sharded(X, sizes, **settings):
+    return ShardedIndex(dask.array.from_array(X, chunks=(sizes, 2)), **settings)
+
+
+@pytest.mark.parametrize("sizes", SPLITS)
+@pytest.mark.parametrize("kind", ["normal", "ties", "duplicates"])
+def test_any_shards_give_the_bits_of_one_index(kind, sizes, client):
+    X, Q = make(kind, 3000, 5)
+    whole, parts = Index(X), sharded(X, sizes)
+    assert_same(parts.query(Q, 12), whole.query(Q, 12))
+    assert_same(parts.within(Q, 1.0), whole.within(Q, 1.0))
+    assert_same(parts.query(None, 6), whole.query(None, 6))
+
+
+def test_dask_queries_give_lazy_results(client):
+    X, Q = make("ties", 3000, 9, queries=2500)
+    whole, parts, lazy = (
+        Index(X, "manhattan"),
+        sharded(X, SPLITS[2], metric="manhattan"),
+        dask.array.from_array(Q, chunks=700),
+    )
+    distances, rows = parts.query(lazy, 3)
+    assert isinstance(rows, dask.array.Array)
+    assert_same(dask.compute(distances, rows), whole.query(Q, 3))
+    assert_same(parts.within(lazy, 2).compute(), whole.within(Q, 2))
+    assert_same(parts.within(None, 1), whole.within(None, 1))
+
+
+def test_files_are_shards_in_natural_order(client, tmp_path):
+    X, Q = make("normal", 300, 4)
+    np.save(tmp_path / "part-1.npy", X[:100])
+    pl.DataFrame(X[100:150]).write_parquet(tmp_path / "part-2.parquet")
+    pl.DataFrame({"vector": X[150:].tolist()}).write_parquet(tmp_path / "part-10.parquet")
+    assert_same(ShardedIndex(tmp_path, "cosine").query(Q, 5), Index(X, "cosine").query(Q, 5))
+    with pytest.raises(InputError, match="cannot read"):
+        ShardedIndex([tmp_path / "absent.npy"])
+
+
+@pytest.mark.parametrize("kind", ["ties", "duplicates"])
+def test_votes_equal_those_on_one_machine(kind, client, random):
+    (X, Q), y = make(kind, 3000, 4), random.random(3000)
+    parts = sharded(X, SPLITS[2])
+    np.testing.assert_allclose(
+        parts.regress(Q, y, 7, "distance"), KNeighborsRegressor(7, weights="distance").fit(X, y).predict(Q)
+    )
+    assert_same(
+        [parts.classify(Q, y > 0.1 + X[:, 0] / 3)], [KNeighborsClassifier().fit(X, y > 0.1 + X[:, 0] / 3).predict(Q)]
+    )
+
+
+def test_a_worker_killed_in_mid_query_loses_nothing(client, tmp_path, monkeypatch):
+    X, Q = make("normal", 3000, 5, queries=9000)
+    parts, mark, search = sharded(X, SPLITS[2]), tmp_path / "killed", shards.search
+
+    def search_or_die(*arguments):
+        if arguments[1] > 0 and not mark.exists():
+            mark.touch()
+            os._exit(1)
+        return search(*arguments)
+
+    expected = Index(X).query(Q, 4)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "nearkin.cluster.sharded.shards", type("Shards", (), vars(shards) | {"search": staticmethod(search_or_die)})
+        )
+        assert_same(parts.query(Q, 4), expected)
+    assert mark.exists()
+
+
+def test_a_local_cluster_listens_on_loopback_alone(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    addresses = {
+        link.laddr.ip for process in processes for link in process.net_connections() if link.status == "LISTEN"
+    }
+    assert addresses == {"127.0.0.1"}
+
+
+def test_the_command_gives_the_same_output_on_a_cluster(client, tmp_path):
+    table, new = write(tmp_path, shirts_csv()), write(tmp_path, shirts_csv(70_000), "new.csv")
+    alone, *shared = (
+        subprocess.run(
+            [sys.executable, "-m", "nearkin", "predict", table, new, "--plain", *more], capture_output=True, check=True
+        ).stdout
+        for more in ([], ["--cluster", client.scheduler.address], ["--cluster", "local"])
+    )
+    assert shared == [alone, alone]
+
+
+def test_an_unreachable_scheduler_gets_a_clear_error():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="Cannot reach"), connect(f"127.0.0.1:{unused.getsockname()[1]}"):
+            pass
+
+
+def test_a_missing_extra_gets_a_clear_error():
+    code = "import sys; sys.modules['dask'] = None; from nearkin.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "predict", "a.csv", "b.csv", "--cluster", "local"], capture_output=True, text=True
+    )
+    assert (done.returncode, '"cluster" extra' in done.stderr) == (2, True)
