@@ -1,0 +1,174 @@
+"""Fit + query through `nearkin.Index`, against each peer at its best: `python -m benchmarks.search --help`."""
+
+import argparse
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import timeit
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+import scipy.sparse
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances
+
+import nearkin
+from benchmarks.cases import CASES
+from benchmarks.contenders import CONTENDERS, PEERS
+from benchmarks.machine import finish, hardware, table
+from nearkin.compiled.target import FEATURES
+
+AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+f16c,+sse4.2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+
+
+def truth_for(problem):
+    """For a sample of queries, by float64 brute force: the rows that must be found, and those that may be."""
+    rows = problem.rows.astype(np.float64)
+    queries = rows if problem.queries is None else problem.queries.astype(np.float64)
+    truth = {}
+    for query in np.linspace(0, queries.shape[0] - 1, 100, dtype=int).tolist():
+        if scipy.sparse.issparse(rows) or problem.metric == "haversine":
+            distances = pairwise_distances(queries[query : query + 1], rows, metric=problem.metric)[0]
+        else:
+            distances = cdist(queries[query : query + 1], rows, problem.metric.replace("manhattan", "cityblock"))[0]
+        edge = problem.radius or np.partition(distances, problem.k - 1)[problem.k - 1]
+        inside = distances < edge * (1 - 1e-9), distances <= edge * (1 + 1e-9)
+        truth[query] = tuple(set(np.flatnonzero(mask).tolist()) for mask in inside)
+    return truth
+
+
+def environment(contender, avx2):
+    settings = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    if contender == "FAISS" and "avx2" in FEATURES:  # its own OpenBLAS takes new CPUs for very old ones
+        settings["OPENBLAS_CORETYPE"] = "SkylakeX" if "avx512f" in FEATURES else "Haswell"
+    return settings | (AVX2_ONLY if avx2 else {})
+
+
+def seconds(result):
+    return result["fit"] + result["query"]
+
+
+def contest(problem, avx2):
+    results = {}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "problem")
+        path.write_bytes(pickle.dumps((problem, truth_for(problem))))
+        for name in [name for name in CONTENDERS if not (avx2 and name == "nearkin, forced")]:
+            # A peer whose pilot run shows it far behind another is only estimated.
+            limit = 2.5 * min((seconds(results[peer]) for peer in PEERS if "fit" in results.get(peer, {})), default=10)
+            command = [sys.executable, "-m", "benchmarks.trial", path, name, str(limit)]
+            done = subprocess.run(command, env=environment(name, avx2), stdout=subprocess.PIPE, text=True, check=True)
+            if result := json.loads(done.stdout.splitlines()[-1]):
+                results[name] = result
+    return results
+
+
+def fastest_peer(results):
+    return min((peer for peer in PEERS if "wrong" in results.get(peer, {})), key=lambda peer: seconds(results[peer]))
+
+
+def lead(results, peer):
+    return seconds(results[peer]) / seconds(results["nearkin"])
+
+
+def cell(result):
+    wrong = f" ({result['wrong']:.0%} wrong)" if result.get("wrong") else ""
+    return f"{'about ' * ('estimated' in result)}{result['fit'] * 1e3:.0f} + {result['query'] * 1e3:.0f}{wrong}"
+
+
+def line(case, results):
+    peer, ours = fastest_peer(results), results["nearkin"]
+    return [
+        case,
+        cell(ours),
+        f"{peer} {cell(results[peer])}",
+        f"{lead(results, peer):.1f}x",
+        cell(results["scikit-learn"]),
+        f"{lead(results, 'scikit-learn'):.0f}x",
+        f"{1 / lead(results, 'nearkin, forced'):.2f}" if "nearkin, forced" in results else "",
+        f"{ours['memory'] / 1e6:.0f} / {results[peer]['memory'] / 1e6:.0f}",
+    ]
+
+
+def one_query():
+    rows, query = np.random.default_rng(0).random((10_000, 4)), np.full((1, 4), 0.5)
+    calls = nearkin.Index(rows).query, cKDTree(rows).query
+    ours, theirs = (min(timeit.repeat(lambda call=call: call(query, 5), number=2000)) / 2000 * 1e6 for call in calls)
+    return f"One query on 10,000 x 4 takes {ours:.1f} µs, and {theirs:.1f} µs in cKDTree."
+
+
+def summary(everything):
+    over_best = geometric_mean(lead(results, fastest_peer(results)) for results in everything.values())
+    over_sklearn = geometric_mean(lead(results, "scikit-learn") for results in everything.values())
+    trials = [(name, result) for results in everything.values() for name, result in results.items()]
+    absent = sorted({name for name, result in trials if "absent" in result})
+    kernels = sorted({kernel for name, result in trials if name in PEERS for kernel in result.get("kernels", ())})
+    return (
+        f"Geometric mean of {len(everything)} cases: **{over_best:.1f}x the fastest peer** and "
+        f"**{over_sklearn:.0f}x scikit-learn**, on {hardware()}. OpenBLAS kernels: {', '.join(kernels)}. "
+        f"Absent peers: {', '.join(absent) or 'none'}."
+    )
+
+
+def chart(everything, path):
+    from matplotlib.figure import Figure
+
+    leads = sorted(
+        (lead(results, fastest_peer(results)), case, fastest_peer(results)) for case, results in everything.items()
+    )
+    figure = Figure(figsize=(8, 1 + 0.26 * len(leads)), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh([case for _, case, _ in leads], [ratio - 1 for ratio, *_ in leads], left=1, color="#0072b2")
+    axes.bar_label(bars, [f"{ratio:.1f}x {peer}" for ratio, _, peer in leads], padding=4, fontsize=9)
+    axes.set(xscale="log", xlim=(1, 3 * leads[-1][0]), ylim=(-0.6, len(leads) - 0.4))
+    axes.set_title("Fit + query: times faster than the fastest peer")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="run only cases whose names contain one of these")
+    parser.add_argument("--data", type=Path, default=Path("data"), help="the folder of real sets, as .npz files")
+    parser.add_argument("--avx2", action="store_true", help="hold everyone to AVX2")
+    parser.add_argument("--docs", type=Path, help="write the results into this folder's benchmarks.md")
+    options = parser.parse_args()
+    everything = {}
+    for case, make in CASES.items():
+        if options.cases and not any(part in case for part in options.cases):
+            continue
+        try:
+            problem = make(options.data)
+        except FileNotFoundError as error:
+            print(f"{case}: skipped, as there is no {error.filename}")
+            continue
+        everything[case] = contest(problem, options.avx2)
+        print(*line(case, everything[case]), sep=" | ", flush=True)
+    header = ["Case", "nearkin", "Fastest peer", "Lead", "scikit-learn", "Lead", "Auto / forced", "MB, ours / peer's"]
+    text = summary(everything)
+    if options.avx2:
+        closest = min(everything, key=lambda case: lead(everything[case], fastest_peer(everything[case])))
+        text += f" The smallest lead is {line(closest, everything[closest])[3]}, on {closest}."
+    else:
+        text += f"\n\n{table(header, [line(*item) for item in everything.items()])}\n\n{one_query()}"
+    finish("avx2" if options.avx2 else "search", text)
+    if options.docs and not options.avx2:
+        chart(everything, options.docs / "search.png")
+
+
+if __name__ == "__main__":
+    main()
