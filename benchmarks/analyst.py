@@ -10,6 +10,11 @@ from pathlib import Path
 import pandas as pd
 
 
+def read_new(path):
+    rows = pd.read_csv(path)
+    return rows.astype({name: object for name in rows if rows[name].isna().all()})
+
+
 def encoder(frame):
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
@@ -71,7 +76,7 @@ def plot(X, y, model):
 
 def main(job, table, new, saved):
     if job == "predict from a model":
-        model, rows = pickle.loads(Path(saved).read_bytes()), pd.read_csv(new)
+        model, rows = pickle.loads(Path(saved).read_bytes()), read_new(new)
         return pd.DataFrame(model.predict_proba(rows)).to_csv()
     X = pd.read_csv(table)
     if job == "inspect":
@@ -79,13 +84,13 @@ def main(job, table, new, saved):
     y = X.pop("target")
     jobs = {
         "fit": lambda: Path(saved).write_bytes(pickle.dumps(pipeline(X).fit(X, y))),
-        "predict": lambda: pd.DataFrame(pipeline(X).fit(X, y).predict_proba(pd.read_csv(new))).to_csv(),
-        "predict --plain": lambda: pd.DataFrame(pipeline(X, False).fit(X, y).predict_proba(pd.read_csv(new))).to_csv(),
+        "predict": lambda: pd.DataFrame(pipeline(X).fit(X, y).predict_proba(read_new(new))).to_csv(),
+        "predict --plain": lambda: pd.DataFrame(pipeline(X, False).fit(X, y).predict_proba(read_new(new))).to_csv(),
         "explain": lambda: (
-            pickle.loads(Path(saved).read_bytes()).predict_proba(pd.read_csv(new)),
-            similar(X, pd.read_csv(new)),
+            pickle.loads(Path(saved).read_bytes()).predict_proba(read_new(new)),
+            similar(X, read_new(new)),
         ),
-        "similar": lambda: similar(X, pd.read_csv(new)).to_csv(),
+        "similar": lambda: similar(X, read_new(new)).to_csv(),
         "evaluate": lambda: pd.crosstab(y, held_out(X, y)),
         "audit": lambda: audit(X, y),
         "plot": lambda: plot(X, y, pickle.loads(Path(saved).read_bytes())),

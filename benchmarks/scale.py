@@ -24,8 +24,8 @@ def best(call, runs=3):
     return min(timeit.repeat(call, number=1, repeat=runs))
 
 
-def received(dask_worker):
-    return dask_worker.transfer_incoming_bytes_total
+def sent(dask_worker):
+    return dask_worker.transfer_outgoing_bytes_total
 
 
 def cluster(folder):
@@ -43,9 +43,9 @@ def cluster(folder):
         sharded = ShardedIndex(folder)
         assert np.array_equal(sharded.query(queries[:50], 10), expected)
         held = max(size - idle[worker] for worker, size in client.run(lambda: memory("RssAnon")).items())
-        before = sum(client.run(received).values())
+        before = sum(client.run(sent).values())
         shared = best(lambda: sharded.query(queries, 10), 2)
-        moved = (sum(client.run(received).values()) - before) / 2 / len(queries)
+        moved = (sum(client.run(sent).values()) - before) / 2 / len(queries)
     yield "2M x 64, 8,192 queries: one two-thread `Index`", f"{alone:.2f} s"
     yield "The same on two one-thread workers", f"{shared:.2f} s, {alone / shared:.0%} of the throughput"
     yield "Private memory added to a worker by a 1M x 64 `.npy` shard", f"{held / 1e6:.0f} MB"

@@ -1,10 +1,9 @@
 """Progress is a callback. The library only reports; whoever listens draws."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
-Item = TypeVar("Item")
 Listener: TypeAlias = Callable[[str, int, int | None], None]  # the task, the steps done, and their total if known
 
 COMPILING = "Compiling"
@@ -35,10 +34,3 @@ def task(name: str, total: int | None = None) -> Iterator[Callable[[int], None]]
         yield report
     finally:
         report(1, 1)
-
-
-def steps(name: str, items: Sequence[Item]) -> Iterator[Item]:
-    with task(name, len(items)) as report:
-        for done, item in enumerate(items, 1):
-            yield item
-            report(done)

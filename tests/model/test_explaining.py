@@ -42,8 +42,8 @@ def test_every_way_to_vote_adds_up_in_every_space(classes, coarse, random):
     frame = frame.drop("noise", "shop", "b").with_columns(pl.col("a").round(1)) if coarse else frame
     training = nearkin.fit(frame[:400], "target", kind={} if coarse else {"shop": "category"}, k=5).training
     study = _Study(training.examples, training.columns, 1)
-    lesson, *spaces = study.learner.study(study.rows, study.learner.start(), 2, 1)
-    trend = next(fit_trends(training.examples, spaces[0].basis, study.learner.relevance(lesson), (1.0,)))
+    lesson, *spaces = study.learner.study(study.rows, study.learner.start(), 2, 1, 1)
+    trend = fit_trends(training.examples, spaces[0].basis, study.learner.relevance(lesson), (1.0,), 1)[0]
     for space in (*spaces, *study._plain_spaces()):
         members = _candidates(space, trended=True)
         model = Model(

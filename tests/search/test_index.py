@@ -2,6 +2,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from awkward import assert_same
 
@@ -41,6 +42,21 @@ X = np.arange(12.0).reshape(4, 3)
 def test_bad_input_gets_a_clear_error(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("distinct", [100_000, 3])
+def test_a_radius_that_finds_too_much_is_refused_early(distinct, random):
+    index = Index(random.random((distinct, 2))[np.arange(100_000) % distinct])
+    with pytest.raises(InputError, match="smaller radius"):
+        index.within(None, 5)
+    assert index.work.measured < 50_000_000
+
+
+def test_data_frames_must_agree_on_their_columns():
+    frame = pd.DataFrame(X, columns=list("abc"))
+    assert Index(frame).query(frame, 1)[1].ravel().tolist() == [0, 1, 2, 3]
+    with pytest.raises(InputError, match="same order"):
+        Index(frame).query(frame[["b", "a", "c"]], 1)
 
 
 def test_no_queries_get_no_answers():

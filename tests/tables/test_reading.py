@@ -220,6 +220,14 @@ def test_a_file_that_cannot_be_read_surely_gets_a_message(content, message, tmp_
         read(write(tmp_path, content))
 
 
+def test_a_stray_far_cell_in_a_sheet_is_refused_at_once(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(tmp_path / "far.xlsx")
+    with pytest.raises(InputError, match="stray far cell"):
+        read(tmp_path / "far.xlsx")
+
+
 def test_options_settle_what_the_file_does_not(tmp_path):
     assert read(write(tmp_path, "x;y\n1,234;a\n5,678;b\n"), decimal="comma").values["x"][0] == 1.234
     assert read(write(tmp_path, "x;y\n1.234;1,5\n5.678;2,5\n")).values["x"][0] == 1234

@@ -22,12 +22,13 @@ def say(*lines: str, end: str = "\n") -> None:
 
 
 class _Bars:
-    """Shows the outermost task once it has lasted a while."""
+    """Shows the outermost task once the command has lasted a while."""
 
     def __init__(self) -> None:
         self._tasks: dict[str, tuple[int, int | None]] = {}
         self._display: Any = None
         self._lock, self._told = threading.RLock(), False
+        self.finished = threading.Event()
 
     def hear(self, name: str, done: int, total: int | None) -> None:
         with self._lock:
@@ -38,17 +39,15 @@ class _Bars:
                 self._tasks.pop(name, None)
             else:
                 self._tasks[name] = done, total
-            if not self._tasks:
-                self.clear()
 
     def draw(self) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn
 
         with self._lock:
-            if not self._tasks:
+            if self.finished.is_set():
                 return
-            name, (done, total) = next(iter(self._tasks.items()))
+            name, (done, total) = next(iter(self._tasks.items()), ("Working", (0, None)))
             if self._display is None:
                 columns = TextColumn("{task.description}"), BarColumn()
                 self._display = Progress(
@@ -81,7 +80,7 @@ paused = _bars.paused
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     said: set[str] = set()
-    finished = threading.Event()
+    _bars.finished.clear()
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if str(message) not in said and len(said) <= _MOST_NOTES:
@@ -90,7 +89,7 @@ def reporting() -> Iterator[None]:
 
     def keep_drawing() -> None:
         wait = _PATIENCE
-        while not finished.wait(wait):
+        while not _bars.finished.wait(wait):
             _bars.draw()
             wait = 0.2
 
@@ -102,5 +101,5 @@ def reporting() -> Iterator[None]:
         try:
             yield
         finally:
-            finished.set()
+            _bars.finished.set()
             _bars.clear()

@@ -1,7 +1,6 @@
 """Turns scores into probabilities, plausible classes and intervals, by how held-out answers really fared."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
 from nearkin.learn.crossfit import make_folds, out_of_fold
+from nearkin.learn.descent import minimise
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.fitting import Wishes
 from nearkin.learn.predictor import Answers
@@ -69,13 +69,6 @@ def _ramps(values: Array, knots: Array) -> Array:
     return ramps
 
 
-def _minimise(loss: Callable[[Array], tuple[float, Array]], size: int) -> Array:
-    from scipy.optimize import minimize
-
-    found: Array = minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", bounds=[(-12, 12)] * size).x
-    return found
-
-
 def _for_classes(answers: Answers, truth: Examples) -> Calibration:
     ramps, importance, count = _ramps(answers.scores, _KNOTS), truth.importance(), len(truth.targets)
     # Half a miss is spread over the rows, so that a perfect record does not claim certainty.
@@ -92,7 +85,7 @@ def _for_classes(answers: Answers, truth: Examples) -> Calibration:
         slopes = np.tensordot((np.exp(logits) - outcomes) * importance[:, None], ramps) * heights(logs)
         return -(logits * outcomes).sum(axis=1) @ importance + logs @ logs / 2, np.append(slopes.sum(), slopes) + logs
 
-    curve = np.append(0, heights(_minimise(loss, len(_KNOTS))).cumsum())
+    curve = np.append(0, heights(minimise(loss, len(_KNOTS), 60)).cumsum())
     fitted = Calibration(_KNOTS[None], curve[None], np.empty(0))
     misses = 1 - fitted.probabilities(answers.scores)[np.arange(count), truth.targets]
     return fitted._replace(misses=np.sort(np.where(answers.labels == truth.targets, 0, misses)))
@@ -112,7 +105,7 @@ def _for_values(answers: Answers, truth: Examples) -> Calibration:
             ramps - centre
         ) / ratios.mean()
 
-    heights = _minimise(loss, ramps.shape[1]).reshape(len(knots), -1)
+    heights = minimise(loss, ramps.shape[1], 60).reshape(len(knots), -1)
     fitted = Calibration(knots, np.insert(heights, 0, 0, axis=1).cumsum(axis=1), np.empty(0))
     return fitted._replace(misses=np.sort(errors / fitted.sizes(answers)))
 

@@ -1,14 +1,18 @@
 """Answers for rows that took no part in any choice: everything is fitted again without them."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from nearkin import progress
 from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import spread
 from nearkin.learn.examples import Examples
 from nearkin.learn.fitting import Wishes, fit_design
 from nearkin.learn.predictor import Answers, Predictor
+
+_SMALL = 2_000_000  # values, below which folds are fitted side by side
 
 
 def make_folds(examples: Examples, subjects: Array | None, count: int) -> list[Array]:
@@ -35,9 +39,16 @@ def out_of_fold(
     most: int | None = None,
 ) -> tuple[list[Array], Answers]:
     """The first `most` rows of each fold, and their answers end to end."""
-    answers = []
-    for fold in progress.steps(task, folds):
+    together = min(threads, len(folds)) if examples.values.size < _SMALL else 1
+    each, finished = threads // together, itertools.count(1)
+
+    def answer(fold: Array) -> Answers:
         others = examples.take(np.delete(np.arange(len(examples.targets)), fold))
-        predictor = Predictor(fit_design(others, columns, wishes, threads), others, threads)
-        answers.append(predictor.answer_all(examples.values[fold[:most]]))
+        predictor = Predictor(fit_design(others, columns, wishes, each), others, each)
+        answers = predictor.answer_all(examples.values[fold[:most]])
+        report(next(finished))
+        return answers
+
+    with progress.task(task, len(folds)) as report:
+        answers = spread(answer, folds, together)
     return [fold[:most] for fold in folds], Answers(*map(np.concatenate, zip(*answers, strict=True)))

@@ -56,8 +56,8 @@ class Lesson(NamedTuple):
 class Learner:
     """For rows in an order that is already random."""
 
-    def __init__(self, examples: Examples, basis: Basis, threads: int) -> None:
-        self._basis, self._threads, self._classes = basis, threads, bool(examples.classes)
+    def __init__(self, examples: Examples, basis: Basis) -> None:
+        self._basis, self._classes = basis, bool(examples.classes)
         self._places, self._importance = basis.locate(examples.values), examples.importance()
         mean, deviation = (0, 1) if examples.classes else moments(examples.targets)
         self._targets = ((examples.targets - mean) / deviation).astype(np.float32).astype(np.float64)
@@ -65,6 +65,9 @@ class Learner:
         self._sources = int(self._source[-1]) + 1
         self._width = padded(min(len(basis.columns), _MAP_WIDTH))
         self._axes = np.eye(len(basis.columns), self._width)
+        if len(basis.columns) > _MAP_WIDTH:  # the map of a wide table starts from its principal axes
+            points = basis.lift(self._places, basis.linear)[:, : len(basis.columns)]
+            self._axes = np.linalg.eigh(np.cov(points, rowvar=False))[1][:, -_MAP_WIDTH:]
 
     def start(self) -> Lesson:
         scales = np.zeros(1 + self._sources + len(self._source))
@@ -84,7 +87,9 @@ class Learner:
         matrix: Array = np.exp(turn[0]) * (np.eye(self._width) + turn[1:].reshape(self._width, self._width))
         return matrix.astype(np.float32)
 
-    def study(self, rows: Array, lesson: Lesson, rounds: int, pace: float) -> tuple[Lesson, Warped, Warped]:
+    def study(
+        self, rows: Array, lesson: Lesson, rounds: int, pace: float, threads: int
+    ) -> tuple[Lesson, Warped, Warped]:
         """Improve the lesson on these rows alone."""
         basis, places = self._basis, Places(self._places.ramp[rows], self._places.rise[rows])
         evidence = min(len(rows), 2 * _ANCHORS)
@@ -98,7 +103,7 @@ class Learner:
         def lift(scales: Array) -> Array:
             return basis.lift(places, self._heights(scales))
 
-        scales = self._descend(lesson.scales, lift, scale_slopes, rows, rounds, _SCALE_RATE * pace, False)
+        scales = self._descend(lesson.scales, lift, scale_slopes, rows, rounds, _SCALE_RATE * pace, False, threads)
         # The map starts from the standardised columns, leaning a little towards those that proved to matter.
         linear = basis.linear * self.relevance(Lesson(scales, lesson.turn)) ** 0.25
         base, axes = self._map_base(basis.lift(places, linear)[:, : len(basis.columns)])
@@ -110,17 +115,22 @@ class Learner:
 
         rates = np.append(_SCALE_RATE / 2, np.full(self._width**2, _MAP_RATE * pace))
         turn = self._descend(
-            lesson.turn, lambda turn: base @ self._turn(turn), turn_slopes, rows, max(rounds - 1, 1), rates, True
+            lesson.turn,
+            lambda turn: base @ self._turn(turn),
+            turn_slopes,
+            rows,
+            max(rounds - 1, 1),
+            rates,
+            True,
+            threads,
         )
         matrix = (axes @ self._turn(turn))[:, : len(basis.columns)]
         warped = Warped("manhattan", basis, self._heights(scales), np.empty((0, 0)))
         return Lesson(scales, turn), warped, Warped("sqeuclidean", basis, linear, matrix)
 
     def _map_base(self, points: Array) -> tuple[Array, Array]:
-        """The centred points on the axes that the map starts from: for wide tables, their principal ones."""
+        """The centred points on the axes that the map starts from, and those axes, at a useful size."""
         points = points - points.mean(axis=0)
-        if points.shape[1] > _MAP_WIDTH and self._axes[0, 0] == 1:  # found once, so that lessons can be averaged
-            self._axes = np.linalg.eigh((points.T @ points).astype(np.float64))[1][:, -_MAP_WIDTH:]
         base = points @ self._axes.astype(np.float32)
         size = np.sqrt(2 * np.sqrt(self._sources) / max(float(base.var(axis=0).sum()), 1e-12))
         return base * np.float32(size), self._axes * size
@@ -134,20 +144,21 @@ class Learner:
         rounds: int,
         rate: float | Array,
         squares: bool,
+        threads: int,
     ) -> Array:
         """Adam, with a falling rate. Unlike a line search it has no branches, so rounding cannot change its path."""
         mean, square, done, count = np.zeros_like(state), np.zeros_like(state), 0, len(rows)
         for turn in range(rounds):
             anchors = (np.arange(min(count, _ANCHORS)) + turn * _ANCHORS) % count
             points = place(state)[:, : len(self._basis.columns)]
-            index = Index(points, "euclidean" if squares else "manhattan", threads=self._threads)
+            index = Index(points, "euclidean" if squares else "manhattan", threads=threads)
             found = index.query(points[anchors], min(_RIVALS + 1, count))[1]
             others = found != anchors[:, None]
             others[others.all(axis=1), -1] = False
             rivals = found[others].reshape(len(anchors), -1)
             contest = Contest(anchors, rivals, self._targets[rows], self._importance[rows], self._classes)
             for _ in range(_STEPS):
-                slopes, done = chain(state, gradient(place(state), squares, contest, self._threads)), done + 1
+                slopes, done = chain(state, gradient(place(state), squares, contest, threads)), done + 1
                 mean, square = 0.7 * mean + 0.3 * slopes, 0.95 * square + 0.05 * slopes**2
                 size = np.sqrt(square / (1 - 0.95**done))
                 # Adding a share of the mean size keeps a parameter with little evidence from taking full steps.

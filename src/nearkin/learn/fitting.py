@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin import progress
+from nearkin.compiled.blas import one_blas_thread
 from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import spread
 from nearkin.learn import surface
 from nearkin.learn.blend import blend
 from nearkin.learn.distance import Learner, Lesson
@@ -61,11 +63,13 @@ def fit_design(examples: Examples, columns: Array, wishes: Wishes, threads: int)
     )
     if not (wishes.learns and varied):
         return _tuned(wishes.scaled(examples), examples, wishes, threads)
-    with progress.task("Learning the distance"):
+    with progress.task("Learning the distance"), one_blas_thread():
         study = _Study(examples, columns, threads)
         if wishes.k is None and wishes.weights is None:
             return study.blended()
-        return _tuned(study.learner.study(study.rows, study.learner.start(), 4, 1)[1], examples, wishes, threads)
+        return _tuned(
+            study.learner.study(study.rows, study.learner.start(), 4, 1, threads)[1], examples, wishes, threads
+        )
 
 
 def _tuned(space: Space, examples: Examples, wishes: Wishes, threads: int) -> Design:
@@ -133,7 +137,7 @@ class _Study:
         self._sample = examples.take(slice(_SAMPLE))
         self.rows = np.arange(len(self._sample.targets))
         self._basis: Basis = fit_basis(self._sample, _screen(self._sample, columns))
-        self.learner = Learner(self._sample, self._basis, threads)
+        self.learner = Learner(self._sample, self._basis)
 
     def _plain_spaces(self) -> list[Space]:
         """The standardised distance to fall back on, and for wide numeric tables the raw Euclidean and cosine ones."""
@@ -146,14 +150,18 @@ class _Study:
         return [space._replace(unit=unit), space._replace(unit=unit, shift=0 * unit, directions=True), space]
 
     def _trends(self, rows: Array, lesson: Lesson, penalties: tuple[float, ...]) -> list[Trend]:
-        return list(fit_trends(self._sample.take(rows), self._basis, self.learner.relevance(lesson), penalties))
+        return fit_trends(
+            self._sample.take(rows), self._basis, self.learner.relevance(lesson), penalties, self._threads
+        )
 
     def blended(self) -> Design:
         examples, rows, plain = self._examples, self.rows, self._plain_spaces()
         most = min(_HELD_OUT, len(rows) // 4, 200_000 // max(examples.classes, 1))
         folds = [rows[at::3] for at in range(3)] if len(rows) < 3000 and most == len(rows) // 4 else [rows[:most]]
-        trained = [np.setdiff1d(rows, fold) for fold in folds]
-        studies = [self.learner.study(others, self.learner.start(), 4, 1) for others in trained]
+        trained, each = [np.setdiff1d(rows, fold) for fold in folds], -(-self._threads // len(folds))
+        studies = spread(
+            lambda some: self.learner.study(some, self.learner.start(), 4, 1, each), trained, self._threads
+        )
         lesson = Lesson(*(np.mean(parts, axis=0) for parts in zip(*(study[0] for study in studies), strict=True)))
         trends: list[Trend | None] = [None] * len(folds)
         if trended := examples.classes <= _MOST_TRENDED_CLASSES:
@@ -173,7 +181,7 @@ class _Study:
         scores = [np.concatenate(parts) for parts in zip(*judged, strict=True)]
         shares = blend(scores, np.array([at for at, _ in candidates]), examples.take(np.concatenate(folds)))
 
-        lesson, *learned = self.learner.study(rows, lesson, 1, 1 / 3)
+        lesson, *learned = self.learner.study(rows, lesson, 1, 1 / 3, self._threads)
         chosen = sorted(
             (
                 (at, member._replace(share=float(share)))

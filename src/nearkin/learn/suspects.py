@@ -18,6 +18,13 @@ _GIVES_AWAY = 0.97  # of the error of guessing
 _SAMPLE = 20_000
 
 
+def _margins(scores: Array, labels: Array) -> Array:
+    """How far the best other class leads each row's own."""
+    own = labels[:, None] == np.arange(scores.shape[1])
+    margins: Array = (np.where(own, -1, scores).max(axis=1) - scores[own]).round(9)
+    return margins
+
+
 def doubts(
     examples: Examples, columns: Array, subjects: Array | None, wishes: Wishes, threads: int
 ) -> list[tuple[int, float, float]]:
@@ -29,8 +36,12 @@ def doubts(
     parts, answers = out_of_fold(examples, columns, wishes, threads, folds, "Checking the targets")
     rows = np.concatenate(parts)
     if examples.classes:
-        expected, bar = answers.labels, 0.0
-        doubt = (answers.scores.max(axis=1) - answers.scores[np.arange(len(rows)), examples.targets[rows]]).round(9)
+        expected, bar, truth = answers.labels, 0.0, examples.targets[rows]
+        doubt = _margins(answers.scores, truth)
+        if wishes.learns:  # a plain vote errs in other ways, so if it is nearly as good, it steadies the ranking
+            plain = out_of_fold(examples, columns, Wishes(metric="euclidean"), threads, folds, "Checking again")[1]
+            if (plain.labels != truth).sum() < 1.5 * (expected != truth).sum():
+                doubt = np.where(doubt > 0, np.maximum((doubt + _margins(plain.scores, truth)) / 2, 1e-9), doubt)
     else:
         expected, bar = answers.scores[:, 0], _FAR_OFF
         errors = np.nan_to_num(np.abs(expected - examples.targets[rows]))

@@ -1,17 +1,17 @@
 """An additive trend, along which each neighbour is adjusted for how it differs from the query."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import spans
+from nearkin.compiled.threads import spans, spread
+from nearkin.learn.descent import minimise
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.ramps import MOST_LEVELS, Basis, multiply
 
 PENALTIES = 30.0, 3.0, 0.3
-_MOST_RAMPS = 600
+_MOST_RAMPS, _MOST_OUTCOMES = 600, 400_000
 _LEAST_PRIOR = 0.2  # rows' worth of belief that a level changes nothing
 
 
@@ -65,8 +65,6 @@ def _softmax(sums: Array) -> Array:
 
 def _logistic(design: Array, outcomes: Array, importance: Array, gram: Array, penalty: Array) -> Array:
     """Softmax regression by L-BFGS, in coordinates in which the curvature is nearly round."""
-    from scipy.optimize import minimize
-
     whiten = np.linalg.inv(np.linalg.cholesky(0.03 * gram + np.diag(penalty))).T
     rows, form = design @ whiten.astype(np.float32), whiten.T * penalty @ whiten
     truth, weights = outcomes.T.astype(np.float32), importance.astype(np.float32)
@@ -80,13 +78,15 @@ def _logistic(design: Array, outcomes: Array, importance: Array, gram: Array, pe
         misfit = (np.log(totals) - (sums * truth).sum(axis=0)) @ importance
         return misfit + (slopes * pulled).sum() / 2, (((powers / totals - truth) * weights) @ rows + pulled).ravel()
 
-    found = minimize(loss, np.zeros(len(truth) * len(whiten)), jac=True, method="L-BFGS-B", options={"maxiter": 20})
-    slopes: Array = whiten @ found.x.reshape(len(truth), -1).T
+    slopes: Array = whiten @ minimise(loss, len(truth) * len(whiten), 20).reshape(len(truth), -1).T
     return slopes
 
 
-def fit_trends(examples: Examples, basis: Basis, relevance: Array, penalties: tuple[float, ...]) -> Iterator[Trend]:
+def fit_trends(
+    examples: Examples, basis: Basis, relevance: Array, penalties: tuple[float, ...], threads: int
+) -> list[Trend]:
     """One trend for each penalty. Columns that the distance found relevant are penalised less."""
+    examples = examples.take(slice(_MOST_OUTCOMES // max(examples.classes, 1)))
     keep = relevance >= np.sort(relevance)[-_MOST_RAMPS:][0] * (1 + 1e-9 * (len(relevance) > _MOST_RAMPS))
     keep |= not keep.any()
     basis, relevance = basis.select(keep[basis.starts[:-1]]), relevance[keep]
@@ -100,7 +100,8 @@ def fit_trends(examples: Examples, basis: Basis, relevance: Array, penalties: tu
     # Classes are numbered by first appearance, so that their names cannot change the rounding.
     labels = np.argsort([np.argmax(column) for column in examples.outcomes().T], kind="stable")
     mean, unit = (0.0, 0.0) if examples.classes else moments(examples.targets)
-    for strength in penalties:
+
+    def fit(strength: float) -> Trend:
         penalty = np.append(np.full(len(sizes), strength), 1e-3)
         if examples.classes:
             found = _logistic(design, examples.outcomes()[:, labels], importance, gram, penalty)[:, np.argsort(labels)]
@@ -110,7 +111,9 @@ def fit_trends(examples: Examples, basis: Basis, relevance: Array, penalties: tu
             )
         slopes = found[:-1] * sizes[:, None]
         constant = found[-1] - centre @ slopes + (mean / unit if unit else 0)
-        yield _with_levels(Trend(basis, np.vstack([slopes.astype(np.float32), constant]), unit), examples)
+        return _with_levels(Trend(basis, np.vstack([slopes.astype(np.float32), constant]), unit), examples)
+
+    return spread(fit, penalties, threads)
 
 
 def _with_levels(trend: Trend, examples: Examples) -> Trend:

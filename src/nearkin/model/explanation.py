@@ -61,6 +61,10 @@ class Explanation(Shown):
         text = f"{abs(value):.1%}" if self.task == "classification" else show(abs(value), 3 if signed else 4)
         return ("-" if value < 0 else "+" * signed) + text
 
+    def _is_slight(self, amount: float) -> bool:
+        """Too small to show in the figures around it."""
+        return abs(amount) < (5e-4 if self.task == "classification" else 1e-4 * abs(self.total))
+
     def _headline(self) -> list[Block]:
         result, who = self.result, "".join(f"{name} {value}: " for name, value in self.ids.items())
         if self.prediction is None:
@@ -91,8 +95,7 @@ class Explanation(Shown):
         chosen = set(sorted(self.row, key=lambda name: (-weight[name], name not in named))[:_COLUMNS])
 
         def cell(value: str | None, change: float) -> str:
-            slight = abs(change) < 5e-4 * (1 if self.task == "classification" else abs(self.total))
-            return (value or "?") + ("" if slight else f" ({self._amount(change)})")
+            return (value or "?") + ("" if self._is_slight(change) else f" ({self._amount(change)})")
 
         rows = [
             [name, self.row[name] or "?", *(cell(n.values[name], n.adjustments.get(name, 0)) for n in shown)]
@@ -115,8 +118,9 @@ class Explanation(Shown):
             list(self.adjustments.items()),
             f"vote for {self.prediction}" if self.task == "classification" else "mean",
         )
-        parts = [(f"adjusted for {name}", amount) for name, amount in ranked[:_COLUMNS]]
-        if rest := ranked[_COLUMNS:]:
+        named = min(_COLUMNS, sum(not self._is_slight(amount) for _, amount in ranked))
+        parts = [(f"adjusted for {name}", amount) for name, amount in ranked[:named]]
+        if (rest := ranked[named:]) and not self._is_slight(sum(amount for _, amount in rest)):
             parts.append((f"adjusted for {counted(len(rest), 'other')}", sum(amount for _, amount in rest)))
         if self.limit:
             parts.append(("kept within the range seen", self.limit))
@@ -139,7 +143,7 @@ class Explanation(Shown):
         if self.others:
             mean = (
                 f"{self._amount(self.others['outcome'], False)}"
-                f"{f' {self.prediction}' * (self.task == 'classification')}"
+                f"{f' are {self.prediction}' * (self.task == 'classification')}"
             )
             voters.append((counted(int(self.others["count"]), "other"), mean, "", f"{self.others['share']:.1%}", ""))
         table = Listing(["neighbour", self.target, "distance", "vote", "differs most in"], voters)

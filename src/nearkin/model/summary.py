@@ -34,7 +34,7 @@ def decisions(training: Training, design: Design) -> list[str]:
         adjusted = (
             ", each adjusted for how it differs" if any(member.trended or member.nugget for member in members) else ""
         )
-        vote = f"up to {min(rule.k, len(examples.targets)):g} neighbours, the nearer counting more{adjusted}"
+        vote = f"the {min(rule.k, len(examples.targets)):g} nearest rows{' by each' * (len(design.panels) > 1)}, the nearer counting more{adjusted}"
     else:
         chosen = " (chosen by leave-one-out)" if wishes.k is None else ""
         voters = f"all rows within {rule.radius:g}" if rule.k == math.inf else f"k = {rule.k:g}{chosen}"

@@ -18,6 +18,7 @@ from nearkin.tables.columns import Column
 from nearkin.tables.sources import read_batches
 
 _DRAWN, _JOINED, _LEVELS, _NAMED_CLASSES, _GRID = 6000, 7, 12, 30, 110
+_FEW = 20  # values, which would hide one another
 _SIZES = "XXS", "XS", "S", "M", "L", "XL", "XXL", "XXXL"
 
 
@@ -27,6 +28,7 @@ class _Axis(NamedTuple):
     at: int
     column: Column
     levels: Array
+    gap: float  # between its few positions, or 0 if it has many
 
     def positions(self, values: Array) -> Array:
         cells = values[:, self.at]
@@ -45,11 +47,11 @@ class _Axis(NamedTuple):
             ticks = np.linspace(self.column.low, self.column.high, 3)
             axis.set_ticks(ticks, [self.column.show(round(tick) if np.ptp(ticks) > 6 else tick) for tick in ticks])
         else:
-            axis.get_major_locator().set_params(nbins=6)
+            axis.get_major_locator().set_params(nbins=6, integer=self.gap >= 1)
 
 
 class _Scene:
-    def __init__(self, model: Model, row: Any, most: int) -> None:
+    def __init__(self, model: Model, row: Any, most: int, smooth_only: bool = False) -> None:
         self.model, self.examples, self.new = model, model.training.examples, None
         self.rows = np.random.default_rng(0).permutation(len(self.examples.values))[:_DRAWN]
         if row is not None:
@@ -62,21 +64,25 @@ class _Scene:
                 raise InputError("A figure marks exactly one new row, with something usable in it.")
             self.new, self.near = queries.values, break_down(model.predictor, queries.values, 0).rows[:_JOINED]
             self.rows = np.append(self.rows, np.setdiff1d(self.near, self.rows))
-        self.axes = self._choose_axes(most)
+        self.axes = self._choose_axes(most, smooth_only)
 
-    def _choose_axes(self, most: int) -> list[_Axis]:
-        """The most important columns, numbers first, in the table's order."""
+    def _choose_axes(self, most: int, smooth_only: bool) -> list[_Axis]:
+        """The most important columns, in the table's order."""
         columns, importance, values = (
             self.model.training.schema.needed,
             self.model.importance,
             self.examples.values[self.rows],
         )
         smooth = [column.kind != "category" and len(np.unique(values[:, at])) > 2 for at, column in enumerate(columns)]
-        ranked = sorted(range(len(columns)), key=lambda at: (not smooth[at], -importance[columns[at].name]))
+        ranked = sorted(
+            range(len(columns)), key=lambda at: (smooth_only and not smooth[at], -importance[columns[at].name])
+        )
         axes = []
         for at in sorted(ranked[: most if len(ranked) >= most else 2]):
             levels, counts = np.unique(values[:, at], return_counts=True)
-            axes.append(_Axis(at, columns[at], np.sort(levels[np.argsort(-counts, kind="stable")[:_LEVELS]])))
+            gaps = np.diff(levels[~np.isnan(levels)])
+            gap = 1.0 if columns[at].kind == "category" else float(gaps.min()) if 0 < len(gaps) < _FEW else 0.0
+            axes.append(_Axis(at, columns[at], np.sort(levels[np.argsort(-counts, kind="stable")[:_LEVELS]]), gap))
         return axes
 
     def class_styles(self) -> list[tuple[int, str, str]]:
@@ -92,12 +98,9 @@ class _Scene:
         return [(code, COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)]) for at, code in enumerate(common)]
 
     def _place(self, pair: list[_Axis], rows: Array) -> Array:
-        """With one column, it is drawn against the target. Levels are shaken apart, by the same amount in each call."""
+        """With one column, it is drawn against the target. Equal values are shaken apart, by the same amount in each call."""
         shake = np.random.default_rng(1).uniform(-0.3, 0.3, (4099, 2))[rows % 4099]
-        places = [
-            axis.positions(self.examples.values[rows]) + shake[:, at] * (axis.column.kind == "category")
-            for at, axis in enumerate(pair)
-        ]
+        places = [axis.positions(self.examples.values[rows]) + shake[:, at] * axis.gap for at, axis in enumerate(pair)]
         return np.column_stack([*places, self.examples.targets[rows] + shake[:, 1] * bool(self.examples.classes)])[
             :, :2
         ]
@@ -180,7 +183,7 @@ def draw_rows(figure: Figure, model: Model, row: Any) -> None:
 
 def draw_regions(figure: Figure, model: Model, row: Any) -> None:
     """The prediction over two columns, with the others as in the new row, or else at their middle values."""
-    scene = _Scene(model, row, 2)
+    scene = _Scene(model, row, 2, smooth_only=True)
     if len(scene.axes) < 2 or any(axis.column.kind == "category" for axis in scene.axes):
         raise InputError("Regions need two columns of numbers or dates. Draw the rows instead.")
     figure.set_size_inches(7, 5)

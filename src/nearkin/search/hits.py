@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array, kernel
+from nearkin.errors import InputError
+
+MOST_HITS = 500_000_000  # of lists whose lengths the user cannot know in advance
 
 
 class Hits(NamedTuple):
@@ -31,10 +34,18 @@ def concatenate(blocks: Sequence[Hits]) -> Hits:
     return Hits(offsets, np.concatenate([b.rows for b in blocks]), np.concatenate([b.distances for b in blocks]))
 
 
+def check_size(hits: float) -> None:
+    if hits > MOST_HITS:
+        raise InputError(
+            f"The search finds over {MOST_HITS:,} rows in all. Use a smaller radius, or fewer queries at once."
+        )
+
+
 def allot(counts: Array) -> Hits:
     """Room for lists of these lengths."""
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
+    check_size(offsets[-1])
     return Hits(offsets, np.empty(offsets[-1], np.int64), np.empty(offsets[-1]))
 
 

@@ -36,6 +36,7 @@ from nearkin.search.norms import L2, Norm
 from nearkin.search.rows import DenseRows
 
 MOST_BYTE_COLUMNS = 1 << 16  # keeps a dot product within int32
+_CANCELLATION = 1.1 * 2.0**-11  # see "Bytes" in docs/search.md
 _ROW_OFFSET = BYTE_DOT.row_offset
 
 
@@ -204,7 +205,7 @@ def _round(points: Array, levels: int, offset: int, codes: Array, rounded: ByteP
         residual = math.sqrt(sum_lanes(lost)) * (1 + (width + 16) * ROUNDOFF)
         rounded.step[row], rounded.sums[row] = step, sum_lanes(sums)
         rounded.squares[row] = (length * step) * (length * step)
-        rounded.error[row] = (residual + length * 2.0**-11) * step
+        rounded.error[row] = (residual + length * _CANCELLATION) * step
 
 
 def _to_bytes(points: Array, levels: int, offset: int) -> tuple[BytePanels, Step]:

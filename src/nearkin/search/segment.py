@@ -10,7 +10,7 @@ from nearkin.compiled.threads import spans, spread
 from nearkin.errors import InputError
 from nearkin.search.collect import Found, is_ragged, plan_collection
 from nearkin.search.copies import find_copies
-from nearkin.search.hits import Hits, allot, merge, scatter
+from nearkin.search.hits import Hits, allot, check_size, merge, scatter
 from nearkin.search.metrics import Metric
 from nearkin.search.rows import DenseRows, Rows, frozen
 from nearkin.search.scan import Scan
@@ -28,6 +28,7 @@ class _Search(NamedTuple):
     wanted: Wanted
     span: slice
     answer: Hits | None  # known in advance only if every query gets k rows
+    sizes: list[tuple[int, int]]  # otherwise, the queries and hits of each block so far
 
 
 class Segment:
@@ -75,7 +76,7 @@ class Segment:
         k, answer = wanted.k, None
         if not is_ragged(wanted):
             answer = Hits(np.arange(0, count * k + 1, k), np.empty(count * k, np.int64), np.empty(count * k))
-        search, pieces = _Search(queries, wanted, span, answer), list[tuple[Array, Found]]()
+        search, pieces = _Search(queries, wanted, span, answer, []), list[tuple[Array, Found]]()
         order = self._sieves.first.visiting_order(queries, self._threads)
         waiting = np.arange(count) if order is None else order.astype(np.int64)
         for sieve, capacity in self._sieves.ladder(wanted):
@@ -97,7 +98,7 @@ class Segment:
         return [queries[span] for span in spans(len(queries), -(-len(queries) // count))] if count else []
 
     def _answer(self, search: _Search, sieve: Sieve, capacity: int, picks: Array) -> Found:
-        queries, wanted, span, answer = search
+        queries, wanted, span, answer, sizes = search
         block = queries.take(picks)
         given = self._given(block, span) if self._metric.function else (self.distinct, block)
         plan = sieve.plan(block, wanted, capacity, span)
@@ -114,6 +115,10 @@ class Segment:
         if answer:
             return found
         kept = counts.clip(0).sum()
+        sizes.append((np.count_nonzero(counts >= 0), kept))
+        if len(sizes) % 16 == 0:  # refuse early what is clearly on its way to the limit
+            done, hits = np.sum(sizes, axis=0)
+            check_size(max(hits, hits * queries.shape[0] / max(done, 1) / 4 * (hits > _WORTH_A_THREAD)))
         return found._replace(distances=found.distances[:kept].copy(), rows=found.rows[:kept].astype(np.int32))
 
     def _given(self, queries: Rows, span: slice) -> tuple[Rows, Rows]:

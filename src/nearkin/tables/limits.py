@@ -7,6 +7,7 @@ CLASSES = 10_000
 UNPACKED_BYTES = 1 << 33
 PACKING_RATIO = 500  # applies once more than PACKING_GRACE bytes are unpacked
 PACKING_GRACE = 1 << 28
+SHEET_CELLS = 100_000_000  # filled or not
 SIMILAR_ROWS = 50_000_000  # held in memory by one call of `similar`
 
 

@@ -4,9 +4,11 @@ import io
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 
 import fastexcel
 import numpy as np
+import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.tables import limits
@@ -14,13 +16,23 @@ from nearkin.tables.cells import Cells, listing, name_key, quote
 from nearkin.tables.grid import Grid, Request, find_table
 
 
+def _check_size(archive: zipfile.ZipFile, packed: int, origin: str) -> None:
+    """The reader makes room for every cell up to the last, so one stray cell could take all memory."""
+    unpacked = sum(part.file_size for part in archive.infolist())
+    if unpacked > limits.UNPACKED_BYTES or limits.unpacks_too_far(packed, unpacked):
+        raise InputError(f"{origin} unpacks to {unpacked:,} bytes, which is over the limit. Save it as CSV.")
+    for name in (name for name in archive.namelist() if name.endswith(".xml")):
+        cells = pl.Series([archive.read(name).decode(errors="replace")]).str.extract_all(r"""\sr=["'][A-Z]+\d+""")[0]
+        letters = cells.str.extract("([A-Z]+)").unique()
+        width = max((reduce(lambda total, c: 26 * total + ord(c) - 64, column, 0) for column in letters), default=0)
+        height = cells.str.extract(r"(\d+)").cast(pl.Float64).to_numpy().max(initial=0)
+        if width * height > limits.SHEET_CELLS:
+            raise InputError(f"{origin} spans {height:,.0f} rows and {width:,} columns. Delete any stray far cell.")
+
+
 def read_workbook(data: bytes, request: Request) -> Iterator[Cells]:
     try:
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-        if unpacked > limits.UNPACKED_BYTES or limits.unpacks_too_far(len(data), unpacked):
-            raise InputError(
-                f"{request.origin} unpacks to {unpacked:,} bytes, which is over the limit. Save it as CSV."
-            )
+        _check_size(zipfile.ZipFile(io.BytesIO(data)), len(data), request.origin)
         sheet = _choose_sheet(fastexcel.read_excel(data), request)
         frame = sheet.to_polars()
     except InputError:
