@@ -1,6 +1,5 @@
 """The error and fit time of `nearkin.fit`, against default CatBoost and grid-searched scikit-learn kNN."""
 
-import json
 import time
 from statistics import geometric_mean
 
@@ -60,17 +59,13 @@ def with_noise(split):
 
 
 def main():
-    options, tables = options_and_tables(__doc__)
-    peers = json.loads(options.peers.read_text()) if options.peers and options.peers.exists() else {}
+    _, tables = options_and_tables(__doc__)
     for splits in tables.values():  # so that no kernel is compiled on the clock
         nearkin(splits[0]._replace(train=splits[0].train[:300], y=splits[0].y[:300]))
     results = {}
     for name, splits in tables.items():
-        peers[name] = peers.get(name) or [trial(peer, splits) for peer in (catboost, grid_search)]
-        results[name] = np.array([trial(nearkin, splits), *peers[name]])
+        results[name] = np.array([trial(contender, splits) for contender in (nearkin, catboost, grid_search)])
         print(name, results[name].round(4).tolist(), flush=True)
-        if options.peers:
-            options.peers.write_text(json.dumps(peers))
     names, (_, *totals) = list(results), (seconds := sum(results.values())[:, 1])
     halves = {"All": names, "Used in development (odd rows)": names[::2], "Held apart (even rows)": names[1::2]}
     ratios = [

@@ -49,7 +49,6 @@ def options_and_tables(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--docs", type=Path, help="write the results into this folder's benchmarks.md")
-    parser.add_argument("--peers", type=Path, help="a file that keeps the peers' results from run to run")
     options = parser.parse_args()
     facts = json.loads((options.folder / "index.json").read_text())
     return options, {name: splits(options.folder, **table) for name, table in facts.items()}

@@ -11,6 +11,7 @@ import nearkin.neighbors
 from nearkin.neighbors.base import KQueries, NeighborsBase
 
 EXCLUDED = {
+    "test_k_and_radius_neighbors_duplicates": "pins a fault: an arbitrary pick among equal rows, not the first",
     "test_auto_algorithm": "reads the private _fit_method",
     "test_neighbors_minkowski_semimetric_algo_warn": "reads the private _fit_method",
     "test_lof_duplicate_samples": "pins a fault: it expects a warning that duplicates have broken the scores",

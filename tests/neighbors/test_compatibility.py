@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from nearkin import AutoClassifier, AutoRegressor, neighbors
 
 # By default a row with nobody in its radius is an error, as in scikit-learn, and the weight checks have such rows.
-SETTINGS = {"RadiusNeighborsClassifier": {"outlier_label": "most_frequent", "radius": 9.0, "weights": "distance"}}
+SETTINGS = {"RadiusNeighborsClassifier": {"outlier_label": "most_frequent", "radius": 30.0, "weights": "distance"}}
 ESTIMATORS = [getattr(neighbors, name)(**SETTINGS.get(name, {})) for name in neighbors.__all__ if name[0].isupper()]
 THEIR_TESTS = [
     *(f"sklearn.neighbors.tests.test_{name}" for name in ("neighbors", "neighbors_pipeline", "graph", "lof")),

@@ -10,15 +10,16 @@ import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import spans
-from nearkin.learn.contrast import Contest, gradient
+from nearkin.learn.contrast import RIVALS, gradient, make_contest
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.ramps import Basis, Places, multiply, padded
 from nearkin.search import Index
 
-_RIVALS, _ANCHORS, _STEPS = 64, 3000, 12  # a round is one search, then this many steps
+_ANCHORS, _STEPS = 3000, 14  # a round is one search, then this many steps
+ROUNDS = 3
 _MAP_WIDTH = 64
 _COLUMN_PENALTY, _RAMP_PENALTY, _MAP_PENALTY = 3.0, 10.0, 8.0
-_SCALE_RATE, _MAP_RATE = 0.25, 0.04
+_SCALE_RATE, _MAP_RATE = 0.33, 0.04
 
 
 class Warped(NamedTuple):
@@ -152,13 +153,13 @@ class Learner:
             anchors = (np.arange(min(count, _ANCHORS)) + turn * _ANCHORS) % count
             points = place(state)[:, : len(self._basis.columns)]
             index = Index(points, "euclidean" if squares else "manhattan", threads=threads)
-            found = index.query(points[anchors], min(_RIVALS + 1, count))[1]
+            found = index.query(points[anchors], min(RIVALS + 1, count))[1]
             others = found != anchors[:, None]
             others[others.all(axis=1), -1] = False
             rivals = found[others].reshape(len(anchors), -1)
-            contest = Contest(anchors, rivals, self._targets[rows], self._importance[rows], self._classes)
+            contest = make_contest(anchors, rivals, self._targets[rows], self._importance[rows], self._classes)
             for _ in range(_STEPS):
-                slopes, done = chain(state, gradient(place(state), squares, contest, threads)), done + 1
+                slopes, done = chain(state, gradient(place(state), squares, self._classes, contest, threads)), done + 1
                 mean, square = 0.7 * mean + 0.3 * slopes, 0.95 * square + 0.05 * slopes**2
                 size = np.sqrt(square / (1 - 0.95**done))
                 # Adding a share of the mean size keeps a parameter with little evidence from taking full steps.

@@ -1,7 +1,7 @@
 """From examples and the user's wishes to a design."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import spread
 from nearkin.learn import surface
 from nearkin.learn.blend import blend
-from nearkin.learn.distance import Learner, Lesson
+from nearkin.learn.distance import ROUNDS, Learner, Lesson
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.predictor import Design, Jury, Member, Panel, Space
 from nearkin.learn.ramps import Basis, fit_basis
@@ -68,7 +68,7 @@ def fit_design(examples: Examples, columns: Array, wishes: Wishes, threads: int)
         if wishes.k is None and wishes.weights is None:
             return study.blended()
         return _tuned(
-            study.learner.study(study.rows, study.learner.start(), 4, 1, threads)[1], examples, wishes, threads
+            study.learner.study(study.rows, study.learner.start(), ROUNDS, 1, threads)[1], examples, wishes, threads
         )
 
 
@@ -158,9 +158,11 @@ class _Study:
         examples, rows, plain = self._examples, self.rows, self._plain_spaces()
         most = min(_HELD_OUT, len(rows) // 4, 200_000 // max(examples.classes, 1))
         folds = [rows[at::3] for at in range(3)] if len(rows) < 3000 and most == len(rows) // 4 else [rows[:most]]
-        trained, each = [np.setdiff1d(rows, fold) for fold in folds], -(-self._threads // len(folds))
+        trained = [np.setdiff1d(rows, fold) for fold in folds]
         studies = spread(
-            lambda some: self.learner.study(some, self.learner.start(), 4, 1, each), trained, self._threads
+            lambda some: self.learner.study(some, self.learner.start(), ROUNDS, 1, self._threads),
+            trained,
+            self._threads,
         )
         lesson = Lesson(*(np.mean(parts, axis=0) for parts in zip(*(study[0] for study in studies), strict=True)))
         trends: list[Trend | None] = [None] * len(folds)
@@ -171,10 +173,8 @@ class _Study:
             ]
             penalty = best(np.sum(misfits, axis=0))
             trends = [fitted[penalty] for fitted in tried]
-        judged = [
-            self._judge([*plain, *study[1:]], trend, fold)
-            for study, trend, fold in zip(studies, trends, folds, strict=True)
-        ]
+        trials: list[Any] = [([*plain, *study[1:]], *rest) for study, *rest in zip(studies, trends, folds, strict=True)]
+        judged = spread(lambda trial: self._judge(*trial), trials, self._threads)
         candidates = [
             (at, member) for at, space in enumerate([*plain, *studies[0][1:]]) for member in _candidates(space, trended)
         ]

@@ -90,7 +90,7 @@ def fit_trends(
     keep = relevance >= np.sort(relevance)[-_MOST_RAMPS:][0] * (1 + 1e-9 * (len(relevance) > _MOST_RAMPS))
     keep |= not keep.any()
     basis, relevance = basis.select(keep[basis.starts[:-1]]), relevance[keep]
-    sizes = basis.even * (relevance / np.sqrt(np.mean(relevance**2))) ** 0.3
+    sizes = basis.even * (relevance / np.sqrt(np.mean(relevance**2))) ** 0.5
     rises, importance = basis.design(basis.locate(examples.values)), examples.importance()
     centre = rises.mean(axis=0)
     design = np.column_stack([(rises - centre) * sizes.astype(np.float32), np.ones(len(rises), np.float32)])

@@ -34,7 +34,8 @@ def decisions(training: Training, design: Design) -> list[str]:
         adjusted = (
             ", each adjusted for how it differs" if any(member.trended or member.nugget for member in members) else ""
         )
-        vote = f"the {min(rule.k, len(examples.targets)):g} nearest rows{' by each' * (len(design.panels) > 1)}, the nearer counting more{adjusted}"
+        each = " by each" if len(design.panels) > 1 else ""
+        vote = f"the {min(rule.k, len(examples.targets)):g} nearest rows{each}, the nearer counting more{adjusted}"
     else:
         chosen = " (chosen by leave-one-out)" if wishes.k is None else ""
         voters = f"all rows within {rule.radius:g}" if rule.k == math.inf else f"k = {rule.k:g}{chosen}"

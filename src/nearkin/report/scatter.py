@@ -98,7 +98,7 @@ class _Scene:
         return [(code, COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)]) for at, code in enumerate(common)]
 
     def _place(self, pair: list[_Axis], rows: Array) -> Array:
-        """With one column, it is drawn against the target. Equal values are shaken apart, by the same amount in each call."""
+        """With one column, it is drawn against the target. Equal values are shaken apart, always alike."""
         shake = np.random.default_rng(1).uniform(-0.3, 0.3, (4099, 2))[rows % 4099]
         places = [axis.positions(self.examples.values[rows]) + shake[:, at] * axis.gap for at, axis in enumerate(pair)]
         return np.column_stack([*places, self.examples.targets[rows] + shake[:, 1] * bool(self.examples.classes)])[

@@ -232,7 +232,7 @@ def _as_array(data: Any, name: str) -> Array:
 
 def read_rows(data: Any, name: str, *, gaps: bool, own: bool, threads: int) -> Rows:
     """Check the user's array. `gaps` allows NaN, and `own` asks for a copy that the user cannot change."""
-    if type(data) is np.ndarray and data.ndim == 2:
+    if type(data) is np.ndarray and data.dtype.kind != "O":
         given = data
     elif isinstance(data, DenseRows | SparseRows):
         return data

@@ -115,7 +115,7 @@ class Segment:
         if answer:
             return found
         kept = counts.clip(0).sum()
-        sizes.append((np.count_nonzero(counts >= 0), kept))
+        sizes.append((int(np.count_nonzero(counts >= 0)), int(kept)))
         if len(sizes) % 16 == 0:  # refuse early what is clearly on its way to the limit
             done, hits = np.sum(sizes, axis=0)
             check_size(max(hits, hits * queries.shape[0] / max(done, 1) / 4 * (hits > _WORTH_A_THREAD)))
