@@ -166,6 +166,13 @@ def test_blocks_and_the_quick_path_change_nothing(quoting, tmp_path, monkeypatch
     assert cells.lines[[0, 900, 1700, 1701, -1]].tolist() == [2, 903, 1703, 1705, 3003]
 
 
+def test_a_short_and_a_long_line_do_not_cancel_out_in_a_large_file(tmp_path):
+    rows = customers(900)
+    rows[500], rows[600] = rows[500][:-1], [*rows[600], "x"]
+    with pytest.raises(InputError, match=r"line 502 .* line 602"):
+        read(write(tmp_path, as_csv(rows)))
+
+
 def test_without_a_header_the_columns_are_numbered(tmp_path):
     table = read(write(tmp_path, as_csv(ROWS, None)))
     assert (len(table), table.columns[-1].name) == (len(ROWS), "column_6")

@@ -70,9 +70,19 @@ class Parser:
         text = pl.concat([column.rename("") for column in head] or [pl.Series([], dtype=pl.String)]).str.strip_chars()
         return read_numbers(text.filter(text.str.contains("[.,]")).unique()).mark()
 
+    @functools.cached_property
+    def _plain(self) -> dict[str, pl.Series]:
+        """The columns that start with plain numbers, cast in one go so that all cores share the work."""
+        frame = self.cells.frame
+        head = frame.head(64).cast(
+            dict.fromkeys([c.name for c in frame if c.dtype == pl.String], pl.Float64), strict=False
+        )
+        likely = [column.name for column in head if column.dtype == pl.Float64 and column.count()]
+        return frame[:, likely].cast(pl.Float64, strict=False).to_dict() if likely else {}
+
     def numbers(self, name: str, known: Column | None = None) -> Quantities:
         cells, separator, given = self.cells.frame[name], self.cells.separator, self._reading.decimal
-        plain = plain_numbers(cells)
+        plain = plain_numbers(cells, self._plain.pop(name, None))
         if plain is not None:
             sure = cells.dtype != pl.String or not cells.head(1000).str.contains(".", literal=True).any()
             if (

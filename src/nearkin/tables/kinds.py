@@ -59,7 +59,7 @@ def _quantities(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
 def _is_numbered(parser: Parser, name: str, known: Array) -> bool:
     """Whether whole numbers were handed out rather than measured."""
     cells, count = parser.cells, len(known)
-    if (known != np.floor(known)).any() or known.min() < 0:
+    if (known[:64] % 1).any() or known.min() < 0 or (known != np.floor(known)).any():
         return False
     if ID_NAME.search(name):
         return True
@@ -158,7 +158,8 @@ def read_column(
         varies = column.kind != "category" or len(column.levels) + (column.missing > 0) > 1
     else:
         found_kind, found = reading
-        known = found.values[~np.isnan(found.values)]
+        gaps = np.isnan(found.values)
+        known = found.values[~gaps] if gaps.any() else found.values
         missing = len(found.values) - len(known)
         if (
             kind is None

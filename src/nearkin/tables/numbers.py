@@ -56,14 +56,14 @@ def read_numbers(text: pl.Series) -> Readings:
     return Readings(*parts.select(point=value(".", ","), comma=value(",", "."), unit=unit))
 
 
-def plain_numbers(cells: pl.Series) -> pl.Series | None:
+def plain_numbers(cells: pl.Series, cast: pl.Series | None) -> pl.Series | None:
     """The quick way for a clean column: its values, if every cell is empty or a finite number as programs write it."""
     if not (cells.dtype.is_numeric() or cells.dtype == pl.String):
         return None
-    values = cells.cast(pl.Float64, strict=False)
+    values = cells.cast(pl.Float64, strict=False) if cast is None else cast
     if values.null_count() != cells.null_count() or values.is_infinite().any():
         return None
-    return values.fill_nan(None)
+    return values
 
 
 def show_number(value: float) -> str:

@@ -20,7 +20,7 @@ from nearkin.tables import limits
 from nearkin.tables.cells import Cells, as_text
 from nearkin.tables.frames import read_json_lines, read_object, read_parquet
 from nearkin.tables.grid import Request
-from nearkin.tables.text import BLOCK, open_text, read_text
+from nearkin.tables.text import HEAD, open_text, read_text
 
 
 class _Unpacked(io.RawIOBase):
@@ -43,10 +43,10 @@ class _Unpacked(io.RawIOBase):
 
 def _read_stream(raw: IO[bytes], path: Path | None, request: Request) -> Iterator[Cells]:
     origin = request.origin
-    stream = io.BufferedReader(_Unpacked(raw, origin, None), BLOCK)
+    stream = io.BufferedReader(_Unpacked(raw, origin, None), HEAD)
     if stream.peek().startswith(b"\x1f\x8b"):
         packed = path.stat().st_size if path else limits.UNPACKED_BYTES // limits.PACKING_RATIO
-        stream, path = io.BufferedReader(_Unpacked(gzip.GzipFile(fileobj=stream), origin, packed), BLOCK), None
+        stream, path = io.BufferedReader(_Unpacked(gzip.GzipFile(fileobj=stream), origin, packed), HEAD), None
     head = stream.peek()[:64]
     if head.startswith(b"PAR1\x15"):
         return read_parquet(path or io.BytesIO(stream.read()), origin)

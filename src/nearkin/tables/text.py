@@ -18,7 +18,8 @@ from nearkin.tables.cells import Cells, quote
 from nearkin.tables.grid import Grid, Request, find_table
 from nearkin.tables.numbers import read_numbers
 
-BLOCK = 1 << 23  # characters
+BLOCK = 1 << 21  # characters
+HEAD = 1 << 23  # bytes from which the encoding is judged
 _SEPARATORS = "\t;|, "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _ARFF_NAME = re.compile(r"""^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.I | re.M)
@@ -74,17 +75,28 @@ def _rectangle(text: str, dialect: _Dialect, line: int) -> Grid | None:
     """The quick way, if each line is one well-formed record and all have the same number of cells."""
     if dialect.separator == " " or dialect.escape or not dialect.separator.isascii() or len(text) < 1 << 14:
         return None
-    data = text.rstrip("\n").encode()
+    data = text.encode()
     lines = pl.read_lines(data).to_series()
-    width = len(next(dialect.records([lines[0]]), []))
+    width, lengths = len(next(dialect.records([lines[0]]), [])), lines.str.len_bytes()
+    if not 1 < width <= limits.COLUMNS or (lengths > limits.CELL_CHARACTERS).any():
+        return None
     if dialect.quote in text:
         mark, separator = dialect.quote, pl.escape_regex(dialect.separator)
         cell = f"(?:{mark}(?:[^{mark}]|{mark}{mark})*{mark}|[^{mark}{separator}]*)"
         if not lines.str.contains(f"^{cell}(?:{separator}{cell})*$").all():
             return None
-        lines = lines.str.replace_all(f"{mark}[^{mark}]*{mark}", "")
-    even = (lines.str.count_matches(dialect.separator, literal=True) == width - 1).all()
-    if not even or not 1 < width <= limits.COLUMNS or (lines.str.len_bytes() > limits.CELL_CHARACTERS).any():
+        counts = lines.str.replace_all(f"{mark}[^{mark}]*{mark}", "").str.count_matches(dialect.separator, literal=True)
+        even = (counts == width - 1).all()
+    else:  # the same count, several times faster: each line must hold the first and the last of its share
+        marks, ends = (
+            np.flatnonzero(np.frombuffer(data, np.uint8) == ord(dialect.separator)),
+            (lengths + 1).cum_sum().to_numpy(),
+        )
+        even = len(marks) == len(lines) * (width - 1)
+        even = (
+            even and (marks[width - 2 :: width - 1] < ends).all() and (marks[width - 1 :: width - 1] >= ends[:-1]).all()
+        )
+    if not even:
         return None
     schema = dict.fromkeys(map(str, range(width)), pl.String)
     frame = pl.read_csv(data, has_header=False, separator=dialect.separator, quote_char=dialect.quote, schema=schema)
@@ -150,7 +162,7 @@ def _grids(text: str, stream: IO[str], dialect: _Dialect, line: int, origin: str
                 f"{origin} is not a text table: it holds NUL characters. If it is UTF-32, pass --encoding."
             )
         if grid := _rectangle(text, dialect, line):
-            count = text.count("\n")
+            count = len(grid.lines)
         else:
             grid, count = _any_shape(text, iter(lambda: _line(stream, origin), ""), dialect, line, origin)
         yield grid
@@ -178,7 +190,7 @@ def open_text(stream: "io.BufferedReader[Any]", request: Request) -> IO[str]:
         head = stream.peek()
         head = (
             head[: len(head) - 4096].rpartition(b"\n")[0] + b"\n"
-            if len(head) >= BLOCK and b"\0" not in head[:4096]
+            if len(head) >= HEAD and b"\0" not in head[:4096]
             else head
         )
         guess = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
