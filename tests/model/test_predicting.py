@@ -211,6 +211,21 @@ def test_a_table_or_option_that_cannot_work_gets_one_clear_message(table, option
         nearkin.fit(table, **options)
 
 
+def test_dates_that_change_their_order_in_a_long_file_are_refused(tmp_path, monkeypatch):
+    model = nearkin.fit({"day": ["13/01/2024", "14/06/2024"], "x": [1, 2], "y": ["a", "b"]})
+    monkeypatch.setattr("nearkin.tables.text.BLOCK", 500)
+    with pytest.warns(Note, match="read as dmy"), pytest.raises(InputError, match="earlier rows were read as dmy"):
+        model.predict(write(tmp_path, "day,x\n" + "01/02/2024,1\n" * 300 + "01/13/2024,1\n" * 300))
+
+
+def test_similar_compares_by_the_columns_that_new_rows_have(tmp_path):
+    table = {"height": [1.5, 2.5, 9.5], "weight": [9, 2, 1], "size": list("SLL")}
+    assert nearkin.similar(table, {"weight": 8, "note": "new"}, k=1)["line"][0] == 1
+    assert nearkin.similar(table, write(tmp_path, "9,1\n"), k=1)["line"][0] == 3
+    with pytest.raises(InputError, match="lacks the column 'height'"):
+        nearkin.similar(table, {"weight": 8, "hieght": 2})
+
+
 def test_similar_rows_need_no_target():
     found = nearkin.similar({"name": list("abcdefghij"), "x": np.arange(10) * 1.5}, {"x": [4.4, 99]}, k=2, scale="none")
     assert found.select("query", "line", "name").rows() == [(1, 4, "d"), (1, 3, "c"), (2, 10, "j"), (2, 9, "i")]

@@ -42,7 +42,9 @@ def page(tmp_path_factory):
         for at, row in enumerate(customers(150))
     ]
     header = [*HEADER[:3], "<h1>$income^$", HEADER[4], "person", "secret", HOSTILE + "x" * 80]
-    return render(write(tmp_path_factory.mktemp("report"), as_csv(rows, header)), Options(ignore=["secret"]))
+    return render(
+        write(tmp_path_factory.mktemp("report"), as_csv(rows, header)), Options(ignore=["secret"], group="person")
+    )
 
 
 def test_the_page_leaks_nothing_and_links_to_nothing(page):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.errors import note
+from nearkin.errors import InputError, note
 from nearkin.model.training import feature_values
 from nearkin.options import Reading
 from nearkin.tables.categories import UNSEEN
-from nearkin.tables.cells import Array, Cells, counted, find_column, listing
+from nearkin.tables.cells import Array, Cells, counted, find_column, listing, quote
 from nearkin.tables.kinds import ID_NAME
 from nearkin.tables.matching import Schema, conform
 
@@ -34,8 +34,15 @@ def read_queries(
     batches: Iterable[Cells], schema: Schema, reading: Reading, ids: Sequence[str | int] = ()
 ) -> Iterator[Queries]:
     """`ids` are further columns of the new rows to carry along."""
-    for cells in batches:
+    for number, cells in enumerate(batches):
         table = conform(cells, schema, reading)
+        for before, now in zip(schema.needed, table.columns, strict=True):
+            if number and now.kind == "date" and before.style and before.style != now.style:
+                raise InputError(
+                    f"{cells.origin}, column {quote(now.name)}: earlier rows were read as {before.style}, "
+                    "but those from "
+                    f"{cells.place} {cells.lines[0]} on are {now.style}. Pass --dates dmy or --dates mdy."
+                )
         schema = schema._replace(needed=table.columns)  # a spelling that one batch settled holds for the next
         usable = np.any([table.has_value(column.name) for column in schema.needed], axis=0)
         note(*table.notes)

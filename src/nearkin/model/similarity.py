@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,15 @@ from nearkin.tables.cells import Array, Cells, as_text, name_key
 from nearkin.tables.matching import Schema
 from nearkin.tables.sources import read_batches, read_cells
 from nearkin.tables.table import type_table
+
+
+def _lacking(new: Cells, names: list[str]) -> list[str]:
+    """The columns that the new rows leave out on purpose. One that seems misspelt is not among them."""
+    if not new.named:
+        return names[-1:] if new.frame.width == len(names) - 1 else []
+    given, known = {name_key(name) for name in new.frame.columns}, {name_key(name) for name in names}
+    absent = [name for name in names if name_key(name) not in given]
+    return [name for name in absent if not get_close_matches(name_key(name), given - known, 1, 0.75)]
 
 
 class Collection(NamedTuple):
@@ -60,14 +70,13 @@ class Collection(NamedTuple):
         table = type_table(cells, options, chosen.kinds, chosen.ignored)
         note(*table.notes)
         features = features_of(table, {chosen.group or ""})
-        given = {name_key(name) for name in new.frame.columns} if new is not None and new.named else None
-        if given and given <= {name_key(name) for name in cells.frame.columns}:  # a misspelt name must stay an error
-            features = tuple(column for column in features if name_key(column.name) in given) or features
-        elif given and len(lacking := [c for c in features if name_key(c.name) not in given]) > 1:
-            features = tuple(column for column in features if column is not lacking[-1])
+        names = cells.frame.columns
+        lacking = [] if new is None else _lacking(new, names)
+        features = tuple(column for column in features if column.name not in lacking) or features
+        target = lacking[0] if len(lacking) == 1 else None
         values, levels = feature_values(table, features), tuple(len(column.levels) for column in features)
         space = make_wishes(options).scaled(Examples(values, levels, np.zeros(len(values)), 0))
-        return Collection(make_schema(table, features, None), space, values, cells.lines, shown)
+        return Collection(make_schema(table, features, target), space, values, cells.lines, shown)
 
     def nearest(self, batches: Iterable[Cells], options: Options) -> Iterator[pl.DataFrame]:
         """For each new row, its k nearest (5 unless told) or those within the radius."""

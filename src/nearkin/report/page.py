@@ -84,5 +84,5 @@ def render(source: Any, options: Options) -> str:
             pictures={kind: _picture(model, kind, evaluation) for kind in ("errors", "importance", "rows")},
             cases=_cases(training.ordered),
             audit=audit_training(training),
-            inspection=Inspection(table.discreet()),
+            inspection=Inspection(table.discreet([*model.features, model.target])),
         )

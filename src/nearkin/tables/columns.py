@@ -152,6 +152,10 @@ class Parser:
                 f"{self.cells.at(first(text == cell), name)}: the column does not show whether {quote(cell)} has the "
                 "day or the month first. Pass --dates dmy or --dates mdy."
             )
+        elif order is None and found.ambiguous.any():
+            self.notes.append(
+                f"{quote(name)} does not show its order of day and month, so it is read as {style}, as before."
+            )
         days = found.mdy if style == "mdy" else found.dmy if style else found.dmy.fill_null(found.mdy)
         values = text.replace_strict(distinct, days, return_dtype=pl.Float64) if text.count() else text.cast(pl.Float64)
         return Quantities(values.to_numpy(), (values.is_null() & text.is_not_null()).to_numpy(), "", style, doubt)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.options import Reading
-from nearkin.tables.cells import Array, Cells
+from nearkin.tables.cells import Array, Cells, quote
 from nearkin.tables.columns import MEASURED, Column, Kind, Parser
 from nearkin.tables.kinds import read_column
 
@@ -28,10 +28,14 @@ class Table:
     def take(self, rows: Array) -> "Table":
         return replace(self, cells=self.cells.take(rows), values={name: v[rows] for name, v in self.values.items()})
 
-    def discreet(self) -> "Table":
-        """Without the notes that quote cells or the file's path."""
-        notes = [note.replace(f"{self.cells.origin}, line", "Line") for note in self.notes if " is not a " not in note]
-        return replace(self, notes=notes)
+    def discreet(self, shown: Collection[str]) -> "Table":
+        """With the values of the `shown` columns alone, and no note that quotes a cell or the file's path."""
+        hidden = [column.name for column in self.columns if column.kind in MEASURED and column.name not in shown]
+        columns = tuple(Column(c.name, "id", c.missing) if c.name in hidden else c for c in self.columns)
+        notes = [
+            note for note in self.notes if not note.startswith((self.cells.origin, *(f"In {quote(n)}" for n in hidden)))
+        ]
+        return replace(self, columns=columns, notes=notes)
 
     def has_value(self, name: str) -> Array:
         values = self.values[name]

@@ -92,9 +92,8 @@ def _rectangle(text: str, dialect: _Dialect, line: int) -> Grid | None:
             np.flatnonzero(np.frombuffer(data, np.uint8) == ord(dialect.separator)),
             (lengths + 1).cum_sum().to_numpy(),
         )
-        even = len(marks) == len(lines) * (width - 1)
-        even = (
-            even and (marks[width - 2 :: width - 1] < ends).all() and (marks[width - 1 :: width - 1] >= ends[:-1]).all()
+        even = len(marks) == len(lines) * (width - 1) and bool(
+            (marks[width - 2 :: width - 1] < ends).all() and (marks[width - 1 :: width - 1] >= ends[:-1]).all()
         )
     if not even:
         return None
