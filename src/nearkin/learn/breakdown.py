@@ -12,6 +12,7 @@ from nearkin.learn.examples import moments
 from nearkin.learn.poll import Poll, ranges
 from nearkin.learn.predictor import Jury, Member, Predictor, Space
 from nearkin.learn.weights import weigh
+from nearkin.search.hits import owners_of
 
 
 class Breakdown(NamedTuple):
@@ -80,7 +81,7 @@ def break_down(predictor: Predictor, query: Array, output: int) -> Breakdown:
     for jury, panel in zip(predictor.juries, predictor.design.panels, strict=True):
         poll, (offsets, members) = jury.poll(query, panel.members), jury.rows.members()
         joined, places = ranges(offsets, poll.voters)
-        rows, hits = members[places], np.repeat(np.arange(len(poll.voters)), np.diff(joined))
+        rows, hits = members[places], owners_of(joined)
         importance, along = jury.voters.weights[rows], np.zeros((len(rows), query.shape[1]))
         if trend and any(member.trended for member in panel.members):
             for span in spans(len(rows), 256):

@@ -12,6 +12,7 @@ from nearkin.learn.descent import minimise
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.fitting import Wishes
 from nearkin.learn.predictor import Answers
+from nearkin.learn.trend import softmax
 
 _ROWS = 3000  # held-out answers are enough
 _KNOTS = np.array([-9, -0.1, 0, 0.02, 0.08, 0.2, 0.4, 0.6, 0.8, 1, 10])  # of a score
@@ -32,9 +33,7 @@ class Calibration(NamedTuple):
 
     def probabilities(self, scores: Array) -> Array:
         """In the order of the scores, so the prediction stays the most probable class."""
-        logits = self._sum([scores])
-        odds: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+        return softmax(self._sum([scores]))
 
     def sizes(self, answers: Answers) -> Array:
         sizes: Array = np.exp(self._sum(_clues(answers)))

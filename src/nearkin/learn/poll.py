@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.search.hits import Hits
+from nearkin.search.hits import Hits, owners_of
 
 _HITS_AT_ONCE = 1 << 21
 _RADIUS_HITS = 64  # a first guess at the neighbours within a radius
@@ -42,7 +42,7 @@ class Poll(NamedTuple):
 
     def owners(self) -> Array:
         """The query of each hit."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        return owners_of(self.offsets)
 
     def totals(self, values: Array) -> Array:
         """The sum of a value of each hit, for each query."""
@@ -134,7 +134,7 @@ class Electorate:
         """The poll with single rows as voters."""
         offsets, members = self.members()
         joined, places = ranges(offsets, poll.voters)
-        sources, rows = np.repeat(np.arange(len(poll.voters)), np.diff(joined)), members[places]
+        sources, rows = owners_of(joined), members[places]
         single = Poll(joined[poll.offsets], rows, poll.distances[sources], self.weights[rows], NOBODY)
         if len(poll.own):
             single.mass[rows == poll.own[single.owners()]] = 0

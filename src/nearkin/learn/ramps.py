@@ -11,6 +11,7 @@ from nearkin.compiled.jit import Array, kernel
 from nearkin.compiled.vectors import item, load, splat, store
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.scaled import common_levels
+from nearkin.search.hits import owners_of
 
 LANES = 16
 _NUMBER, _GAP, _LEVEL = range(3)
@@ -38,7 +39,7 @@ class Basis(NamedTuple):
 
     def owners(self) -> Array:
         """The coordinate of each ramp."""
-        return np.repeat(np.arange(len(self.columns)), np.diff(self.starts))
+        return owners_of(self.starts)
 
     def locate(self, values: Array) -> Places:
         shape = len(values), len(self.columns)

@@ -33,7 +33,7 @@ class Trend(NamedTuple):
         return sums
 
     def _smooth(self, values: Array) -> Array:
-        return self._sums(values) * self.unit if self.unit else _softmax(self._sums(values))
+        return self._sums(values) * self.unit if self.unit else softmax(self._sums(values))
 
     def at(self, values: Array) -> Array:
         result = self._smooth(values)
@@ -58,7 +58,7 @@ class Trend(NamedTuple):
         return changes
 
 
-def _softmax(sums: Array) -> Array:
+def softmax(sums: Array) -> Array:
     powers: Array = np.exp(sums - sums.max(axis=1, keepdims=True))
     return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 

@@ -138,7 +138,7 @@ def _test(training: Training, source: Any, options: Options) -> tuple[_Trial, li
         *table.notes,
         *([] if labelled.all() else [f"Not scored: {counted(int((~labelled).sum()), 'test row')} with no target."]),
     )
-    usable = np.any([table.has_value(column.name) for column in training.schema.needed], axis=0)[labelled]
+    usable = table.usable(training.schema.needed)[labelled]
     truth, values, unseen = truth[labelled], values[labelled], []
     if examples.classes:
         truth = np.where(np.isin(truth, training.labels), np.searchsorted(training.labels, truth), -1)

@@ -44,7 +44,7 @@ def read_queries(
                     f"{cells.place} {cells.lines[0]} on are {now.style}. Pass --dates dmy or --dates mdy."
                 )
         schema = schema._replace(needed=table.columns)  # a spelling that one batch settled holds for the next
-        usable = np.any([table.has_value(column.name) for column in schema.needed], axis=0)
+        usable = table.usable(schema.needed)
         note(*table.notes)
         if not usable.all():
             lines = cells.lines[~usable].tolist()

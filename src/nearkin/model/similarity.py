@@ -17,7 +17,7 @@ from nearkin.model.model import Model
 from nearkin.model.queries import read_queries, side_by_side
 from nearkin.model.training import feature_values, features_of, make_schema, make_wishes, prepare
 from nearkin.options import Options
-from nearkin.search import Index
+from nearkin.search import Hits, Index
 from nearkin.tables import limits
 from nearkin.tables.cells import Array, Cells, as_text, name_key
 from nearkin.tables.matching import Schema
@@ -87,12 +87,9 @@ class Collection(NamedTuple):
             usable = np.flatnonzero(queries.usable)
             for span in spans(len(usable), 1 + (1 << 22) // (k if options.radius is None else len(index))):
                 points = self.space.points(queries.values[usable[span]])
-                if options.radius is None:
-                    distances, rows = map(np.ravel, index.query(points, k))
-                    offsets = np.arange(0, len(rows) + 1, k)
-                else:
-                    offsets, rows, distances = index.within(points, options.radius)
-                owners = np.repeat(np.arange(len(points)), np.diff(offsets))
+                radius = options.radius
+                hits = Hits.of(*index.query(points, k)) if radius is None else index.within(points, radius)
+                (offsets, rows, distances), owners = hits, hits.owners()
                 ours = {
                     "query": done + usable[span][owners] + 1,
                     "rank": np.arange(len(rows)) - offsets[owners] + 1,

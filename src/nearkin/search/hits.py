@@ -11,6 +11,11 @@ from nearkin.errors import InputError
 MOST_HITS = 500_000_000  # of lists whose lengths the user cannot know in advance
 
 
+def owners_of(offsets: Array) -> Array:
+    """The list that each item of a CSR layout is in."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
 class Hits(NamedTuple):
     """Query i found `rows[offsets[i]:offsets[i + 1]]`, nearest first, at the `distances` in the same places."""
 
@@ -25,7 +30,7 @@ class Hits(NamedTuple):
 
     def owners(self) -> Array:
         """The query of each hit."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        return owners_of(self.offsets)
 
 
 def concatenate(blocks: Sequence[Hits]) -> Hits:

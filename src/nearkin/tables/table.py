@@ -37,6 +37,11 @@ class Table:
         ]
         return replace(self, columns=columns, notes=notes)
 
+    def usable(self, columns: Collection[Column]) -> Array:
+        """The rows with a value in any of these columns."""
+        rows: Array = np.any([self.has_value(column.name) for column in columns], axis=0)
+        return rows
+
     def has_value(self, name: str) -> Array:
         values = self.values[name]
         return ~np.isnan(values) if values.dtype.kind == "f" else values >= 0
