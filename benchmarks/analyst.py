@@ -1,6 +1,6 @@
-"""Each of nearkin's jobs as a pandas and scikit-learn script would do it: `python analyst.py JOB TABLE NEW MODEL`.
+"""Each of nearkin's jobs as a pandas and scikit-learn script would do it: `python analyst.py JOB`.
 
-Each job imports only what it needs, since start-up is timed too.
+It reads table.csv, new.csv and one.csv. Each job imports only what it needs, since start-up is timed too.
 """
 
 import pickle
@@ -8,6 +8,14 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+
+GRID = {"n_neighbors": [1, 5, 15, 45], "weights": ["uniform", "distance"]}
+SAVED = Path("theirs.pickle")
+
+
+def read_table():
+    X = pd.read_csv("table.csv")
+    return X, X.pop("target")
 
 
 def read_new(path):
@@ -28,25 +36,52 @@ def encoder(frame):
     )
 
 
-def pipeline(X, tuned=True):
-    """Textbook kNN, or kNN with k and the weights tuned and the probabilities calibrated, as nearkin's are."""
-    from sklearn.calibration import CalibratedClassifierCV
-    from sklearn.model_selection import GridSearchCV, KFold
-    from sklearn.neighbors import KNeighborsClassifier
+def folds():
+    from sklearn.model_selection import KFold
+
+    return KFold(5, shuffle=True, random_state=0)
+
+
+def voter(tuned=True, classes=True):
+    """Textbook kNN, or kNN with k and the weights chosen by a small grid search."""
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+    model = (KNeighborsClassifier if classes else KNeighborsRegressor)(n_jobs=-1)
+    return GridSearchCV(model, GRID, cv=folds()) if tuned else model
+
+
+def encoded(X, model):
     from sklearn.pipeline import make_pipeline
 
-    model, folds = KNeighborsClassifier(n_jobs=-1), KFold(5, shuffle=True, random_state=0)
-    if tuned:
-        model = GridSearchCV(model, {"n_neighbors": [1, 5, 15, 45], "weights": ["uniform", "distance"]}, cv=folds)
-    if tuned != "only":
-        model = CalibratedClassifierCV(model, method="temperature", cv=folds, ensemble=False)
     return make_pipeline(encoder(X), model)
 
 
-def held_out(X, y):
-    from sklearn.model_selection import KFold, cross_val_predict
+def fit(X, y, tuned=True):
+    """With calibrated probabilities, as nearkin's are."""
+    from sklearn.calibration import CalibratedClassifierCV
 
-    return cross_val_predict(pipeline(X, "only"), X, y, cv=KFold(5, shuffle=True, random_state=0))
+    chosen = encoded(X, voter()).fit(X, y)[-1].best_estimator_ if tuned else voter(False)
+    return encoded(X, CalibratedClassifierCV(chosen, method="temperature", cv=folds(), ensemble=False)).fit(X, y)
+
+
+def predict(model, new):
+    return pd.DataFrame(model.predict_proba(new))
+
+
+def held_out(X, y, model):
+    from sklearn.model_selection import cross_val_predict
+
+    return cross_val_predict(encoded(X, model), X, y, cv=folds())
+
+
+def evaluate(X, y):
+    """Tuned inside each fold, and beside textbook kNN."""
+    return pd.crosstab(y, held_out(X, y, voter())), (held_out(X, y, voter(False)) == y).mean()
+
+
+def inspect(X):
+    return X.describe(include="all"), X.isna().sum()
 
 
 def similar(X, new):
@@ -56,48 +91,66 @@ def similar(X, new):
     return X.iloc[NearestNeighbors(n_jobs=-1).fit(encode.transform(X)).kneighbors(encode.transform(new))[1].ravel()]
 
 
+def explain(model, X, row):
+    rows = model[-1].calibrated_classifiers_[0].estimator.kneighbors(model[0].transform(row))[1]
+    return predict(model, row), X.iloc[rows.ravel()]
+
+
 def audit(X, y):
     from sklearn.neighbors import LocalOutlierFactor
 
+    chosen = encoded(X, voter()).fit(X, y)[-1].best_estimator_
     factors = LocalOutlierFactor(n_jobs=-1).fit(encoder(X).fit_transform(X)).negative_outlier_factor_
-    return X[held_out(X, y) != y], factors.argsort()[:10], X[X.duplicated(keep=False)]
+    return X[held_out(X, y, chosen) != y], factors.argsort()[:10], X[X.duplicated(keep=False)]
 
 
-def plot(X, y, model):
-    from matplotlib.figure import Figure
+def importance(model, X, y):
     from sklearn.inspection import permutation_importance
 
-    ranked = X.columns[permutation_importance(model, X[:200], y[:200], n_repeats=1).importances_mean.argsort()]
-    figure = Figure(figsize=(10, 4))
+    return X.columns[permutation_importance(model, X[:200], y[:200], n_repeats=1).importances_mean.argsort()]
+
+
+def plot(model, X, y):
+    from matplotlib.figure import Figure
+
+    ranked, figure = importance(model, X, y), Figure(figsize=(10, 4))
     for axes, pair in zip(figure.subplots(1, 2), (ranked[-2:], ranked[-4:-2]), strict=True):
         axes.scatter(*(pd.factorize(X[name][:6000], sort=True)[0] for name in pair), c=pd.factorize(y[:6000])[0])
     figure.savefig("theirs.png", dpi=130)
 
 
-def main(job, table, new, saved):
-    if job == "predict from a model":
-        model, rows = pickle.loads(Path(saved).read_bytes()), read_new(new)
-        return pd.DataFrame(model.predict_proba(rows)).to_csv()
-    X = pd.read_csv(table)
-    if job == "inspect":
-        return X.describe(include="all"), X.isna().sum()
-    y = X.pop("target")
-    jobs = {
-        "fit": lambda: Path(saved).write_bytes(pickle.dumps(pipeline(X).fit(X, y))),
-        "predict": lambda: pd.DataFrame(pipeline(X).fit(X, y).predict_proba(read_new(new))).to_csv(),
-        "predict --plain": lambda: pd.DataFrame(pipeline(X, False).fit(X, y).predict_proba(read_new(new))).to_csv(),
-        "explain": lambda: (
-            pickle.loads(Path(saved).read_bytes()).predict_proba(read_new(new)),
-            similar(X, read_new(new)),
-        ),
-        "similar": lambda: similar(X, read_new(new)).to_csv(),
-        "evaluate": lambda: pd.crosstab(y, held_out(X, y)),
-        "audit": lambda: audit(X, y),
-        "plot": lambda: plot(X, y, pickle.loads(Path(saved).read_bytes())),
-        "report": lambda: (held_out(X, y), audit(X, y), plot(X, y, pipeline(X).fit(X, y))),
-    }
-    return jobs[job]()
+def report(X, y):
+    from matplotlib.figure import Figure
 
+    scores, model = evaluate(X, y), fit(X, y)
+    plot(model, X, y)
+    for name, draw in ("errors", lambda axes: axes.imshow(scores[0])), ("bars", lambda axes: axes.barh(range(9), 1)):
+        draw((figure := Figure()).subplots())
+        figure.savefig(f"theirs-{name}.png", dpi=130)
+    return scores, inspect(X), audit(X, y), [explain(model, X, X[at : at + 1]) for at in range(3)]
+
+
+def load():
+    return pickle.loads(SAVED.read_bytes())
+
+
+def save(model):
+    SAVED.write_bytes(pickle.dumps(model))
+
+
+JOBS = {
+    "inspect": lambda: inspect(pd.read_csv("table.csv")),
+    "fit": lambda: save(fit(*read_table())),
+    "predict from a model": lambda: predict(load(), read_new("one.csv")).to_csv(),
+    "predict": lambda: predict(fit(*read_table()), read_new("new.csv")).to_csv(),
+    "predict --plain": lambda: predict(fit(*read_table(), tuned=False), read_new("new.csv")).to_csv(),
+    "explain": lambda: explain(load(), read_table()[0], read_new("one.csv")),
+    "similar": lambda: similar(read_table()[0], read_new("new.csv")).to_csv(),
+    "evaluate": lambda: evaluate(*read_table()),
+    "audit": lambda: audit(*read_table()),
+    "plot": lambda: plot(load(), *read_table()),
+    "report": lambda: report(*read_table()),
+}
 
 if __name__ == "__main__":
-    print(main(*sys.argv[1:]))
+    print(JOBS[sys.argv[1]]())

@@ -1,6 +1,8 @@
-"""Each command, start-up included, against the script in analyst.py: `python -m benchmarks.features [JOB ...]`."""
+"""Each command and Python call against its equal in analyst.py: `python -m benchmarks.features [JOB or CALL ...]`."""
 
+import json
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -27,10 +29,11 @@ JOBS = {
 }
 # Rows, number columns, category columns, classes, the share of missing cells, and the share of repeated rows.
 SHAPES = {
-    "300 x 8": (300, 6, 2, 3, 0, 0),
-    "3k x 12, mostly categories, gaps": (3000, 3, 9, 2, 0.3, 0),
-    "30k x 12, 40 classes, repeats": (30_000, 10, 2, 40, 0.02, 0.4),
-    "1k x 300": (1000, 300, 0, 4, 0, 0),
+    "300 x 12": (300, 3, 9, 2, 0.3, 0),
+    "3k x 12": (3000, 3, 9, 2, 0.3, 0),
+    "30k x 12": (30_000, 3, 9, 2, 0.3, 0),
+    "Many classes": (5000, 10, 2, 80, 0.02, 0.4),
+    "Wide": (1000, 300, 0, 4, 0, 0),
 }
 
 
@@ -48,37 +51,62 @@ def synthetic(rows, numbers, categories, classes, gaps, repeats):
     return frame.with_columns(target=pl.Series([f"c{rank * classes // count}" for rank in score.argsort().argsort()]))
 
 
+def write_files(folder, shape):
+    frame = synthetic(*shape)
+    frame[: shape[0]].write_csv(folder / "table.csv")
+    for file, part in ("new.csv", frame[shape[0] :]), ("one.csv", frame[-1]):
+        part.drop("target").write_csv(folder / file)
+
+
+def cell(ours, theirs):
+    """Two significant digits of seconds, and whole megabytes. A loss is in bold."""
+    seconds = " / ".join(np.format_float_positional(side[0], 2, fractional=False, trim="-") for side in (ours, theirs))
+    bold = "**" * (ours[0] > theirs[0])
+    return f"{bold}{seconds}{bold} ({ours[1]:.0f} / {theirs[1]:.0f})"
+
+
+def best_of_two(command, folder):
+    first = timed(command, cwd=folder)
+    return min(first, timed(command, cwd=folder)) if first[0] < 15 else first
+
+
+def commands(folder, chosen):
+    for job in (job for job in JOBS if job in (chosen or JOBS)):
+        ours = best_of_two([*COMMAND, *JOBS[job].split()], folder)
+        yield f"nearkin {job}", cell(ours, best_of_two([*SCRIPT, job], folder))
+
+
+def calls(folder, chosen):
+    def run(side):
+        command = [sys.executable, "-m", "benchmarks.calls", side, *chosen]
+        here = os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent)}
+        return json.loads(subprocess.run(command, cwd=folder, env=here, check=True, stdout=subprocess.PIPE).stdout)
+
+    ours, theirs = run("ours"), run("theirs")
+    for name in ours:
+        yield name, cell(ours[name], theirs[name])
+
+
+def cold(command):
+    with tempfile.TemporaryDirectory() as folder:
+        return timed(command, env=os.environ | {"NEARKIN_CACHE_DIR": folder})[0]
+
+
 def main():
-    jobs = [job for job in JOBS if job in sys.argv] or list(JOBS)
-    rows = {job: [f"`{job}`"] for job in jobs}
-    for name, shape in SHAPES.items():
+    chosen, rows = sys.argv[1 : [*sys.argv, "--docs"].index("--docs")], {}
+    for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
-            frame = synthetic(*shape)
-            frame[: shape[0]].write_csv(Path(folder, "table.csv"))
-            for file, part in ("new.csv", frame[shape[0] :]), ("one.csv", frame[-1]):
-                part.drop("target").write_csv(Path(folder, file))
-            for job in jobs:
-                new = "one.csv" if "one.csv" in JOBS[job] else "new.csv"
-                ours = min(
-                    timed([*COMMAND, *JOBS[job].split()], cwd=folder) for _ in range(2 if shape[0] < 1000 else 1)
-                )
-                theirs = timed([*SCRIPT, job, "table.csv", new, "theirs.pickle"], cwd=folder)
-                rows[job].append(f"{ours[0]:.1f} / {theirs[0]:.1f} s, {ours[1]:.0f} / {theirs[1]:.0f} MB")
-                print(name, job, rows[job][-1], sep=" | ", flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        cold = os.environ | {"NEARKIN_CACHE_DIR": folder}
-        demo = timed([*COMMAND, "demo"], env=cold)[0]
-    with tempfile.TemporaryDirectory() as folder:
-        code = (
-            "import numpy, nearkin; nearkin.Index(numpy.random.rand(20000, 12)).query(numpy.random.rand(2000, 12), 5)"
-        )
-        query = timed([sys.executable, "-c", code], env=cold | {"NEARKIN_CACHE_DIR": folder})[0]
-    helping = min(timed([*COMMAND, "--help"])[0] for _ in range(3))
+            write_files(Path(folder), SHAPES[shape])
+            for name, result in (*commands(folder, chosen), *calls(folder, chosen)):
+                rows.setdefault(name, [f"`{name}`"]).append(result)
+                print(shape, name, result, sep=" | ", flush=True)
+    code = "import numpy, nearkin; nearkin.Index(numpy.random.rand(20000, 12)).query(numpy.random.rand(2000, 12), 5)"
     finish(
         "features",
-        f"{table(['nearkin / script', *SHAPES], rows.values())}\n\n`nearkin --help` takes {helping:.2f} s. "
-        "With nothing compiled yet, "
-        f"a first `Index` query takes {query:.1f} s and a first `nearkin demo` {demo:.0f} s. All on {hardware()}.",
+        f"{table(['Seconds, ours / theirs (MB)', *SHAPES], rows.values())}\n\n"
+        f"`nearkin --help` takes {best_of_two([*COMMAND, '--help'], None)[0]:.2f} s. With nothing compiled yet, "
+        f"a first `Index` query takes {cold([sys.executable, '-c', code]):.1f} s and a first `nearkin demo` "
+        f"{cold([*COMMAND, 'demo']):.0f} s. All on {hardware()}.",
     )
 
 
