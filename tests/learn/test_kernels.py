@@ -23,7 +23,7 @@ def test_the_gradient_is_that_of_the_soft_vote_loss(classes, squares, random):
         return -np.log(answers + 0.02).mean() if classes else np.log(((answers - targets) ** 2).mean()) / 2
 
     contest = contrast.make_contest(anchors, rivals, targets.astype(float), np.ones(40), classes)
-    slopes = contrast.gradient(points, squares, classes, contest, 1)
+    slopes = contrast.gradient(points, squares, classes, contest)
     nudge = 1e-6 * np.sign(slopes).astype(float)
     assert (slopes * nudge).sum() == pytest.approx((loss(points + nudge) - loss(points - nudge)) / 2, rel=0.03)
 

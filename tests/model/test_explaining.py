@@ -1,11 +1,11 @@
+import numpy as np
 import polars as pl
 import pytest
 from samples import mixed
 
 import nearkin
-from nearkin.learn.fitting import _candidates, _Study
 from nearkin.learn.predictor import Design, Panel
-from nearkin.learn.trend import fit_trends
+from nearkin.learn.study import Fit, Study, _candidates, _plain_spaces
 from nearkin.model.model import Model
 
 
@@ -41,14 +41,11 @@ def test_every_way_to_vote_adds_up_in_every_space(classes, coarse, random):
     )
     frame = frame.drop("noise", "shop", "b").with_columns(pl.col("a").round(1)) if coarse else frame
     training = nearkin.fit(frame[:400], "target", kind={} if coarse else {"shop": "category"}, k=5).training
-    study = _Study(training.examples, training.columns, 1)
-    lesson, *spaces = study.learner.study(study.rows, study.learner.start(), 2, 1, 1)
-    trend = fit_trends(training.examples, spaces[0].basis, study.learner.relevance(lesson), (1.0,), 1)[0]
-    for space in (*spaces, *study._plain_spaces()):
+    _, spaces, (trend,) = Study(training.examples, training.columns, 1)._draft(np.arange(400), (1.0,))
+    for space in (*spaces, *_plain_spaces(training.examples, training.columns)):
         members = _candidates(space, trended=True)
-        model = Model(
-            training, Design((Panel(space, tuple(m._replace(share=1 / len(members)) for m in members)),), trend)
-        )
+        panel = Panel(space, tuple(member._replace(share=1 / len(members)) for member in members))
+        model = Model(training, Fit(Design((panel,), trend)))
         model.calibration = None
         for row in frame[399:].to_dicts():
             why = model.explain(row)

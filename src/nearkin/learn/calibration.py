@@ -1,17 +1,19 @@
 """Turns scores into probabilities, plausible classes and intervals, by how held-out answers really fared."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.crossfit import make_folds, out_of_fold
+from nearkin.learn.crossfit import make_folds, out_of_fold, rehearse
 from nearkin.learn.descent import minimise
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.fitting import Wishes
 from nearkin.learn.predictor import Answers
+from nearkin.learn.study import Rehearsal
 from nearkin.learn.trend import softmax
 
 _ROWS = 3000  # held-out answers are enough
@@ -100,32 +102,44 @@ def _for_values(answers: Answers, truth: Examples) -> Calibration:
     def loss(slopes: Array) -> tuple[float, Array]:  # that of a Laplace distribution, held towards one width for all
         logs = (ramps - centre) @ slopes
         ratios = (errors / unit + 0.02) * np.exp(-logs)
-        return len(logs) * np.log(ratios.mean()) + 5 * slopes @ slopes, 10 * slopes - ratios @ (
-            ramps - centre
-        ) / ratios.mean()
+        rises = ratios @ (ramps - centre) / ratios.mean()
+        return len(logs) * np.log(ratios.mean()) + 5 * slopes @ slopes, 10 * slopes - rises
 
     heights = minimise(loss, ramps.shape[1], 60).reshape(len(knots), -1)
     fitted = Calibration(knots, np.insert(heights, 0, 0, axis=1).cumsum(axis=1), np.empty(0))
     return fitted._replace(misses=np.sort(errors / fitted.sizes(answers)))
 
 
-def calibrate(
-    examples: Examples, columns: Array, subjects: Array | None, wishes: Wishes, threads: int
-) -> Calibration | None:
-    """By cross-fitting: a model's errors on its own rows, even left out one at a time, are too small.
+def _enough(examples: Examples) -> int:
+    return min(_ROWS, 1_000_000 // max(examples.classes, 1))
 
-    None without rows to spare.
-    """
-    count, enough = len(examples.targets), min(_ROWS, 1_000_000 // max(examples.classes, 1))
-    folds = make_folds(
-        examples, subjects, 5 if count <= _ROWS else 8 if subjects is not None else max(8, count // enough)
-    )
-    folds = folds[: 1 + int(np.searchsorted(np.cumsum([len(fold) for fold in folds]), 0.8 * enough))]
-    if not folds:
-        return None
-    rows, answers = out_of_fold(examples, columns, wishes, threads, folds, "Calibrating", 2 * enough)
+
+def _fitted(examples: Examples, rows: Array, answers: Answers) -> Calibration | None:
     voted = np.flatnonzero(~np.isnan(answers.scores[:, 0]))
     if not len(voted):
         return None
     answers = Answers(*(part[voted] if len(part) else part for part in answers))
-    return (_for_classes if examples.classes else _for_values)(answers, examples.take(np.concatenate(rows)[voted]))
+    return (_for_classes if examples.classes else _for_values)(answers, examples.take(rows[voted]))
+
+
+def by_rehearsing(examples: Examples, rehearsals: Sequence[Rehearsal], threads: int) -> Calibration | None:
+    """From the folds that fitting held out. A model's errors on rows that it learned from are too small."""
+    each = _enough(examples) // len(rehearsals)
+    some = [Rehearsal(rows[:each], design) for rows, design in rehearsals]
+    return _fitted(examples, *rehearse(examples, some, threads, "Calibrating"))
+
+
+def by_refitting(
+    examples: Examples, columns: Array, subjects: Array | None, wishes: Wishes, threads: int
+) -> Calibration | None:
+    """From new fits, each without a fold of whole subjects. None without rows to spare."""
+    count, enough = len(examples.targets), _enough(examples)
+    number = 5 if count <= _ROWS else 8 if subjects is not None else max(8, count // enough)
+    folds = make_folds(examples, subjects, number)
+    folds = folds[: 1 + int(np.searchsorted(np.cumsum([len(fold) for fold in folds]), 0.8 * enough))]
+    if not folds:
+        return None
+    rows, answers = out_of_fold(examples, columns, wishes, threads, folds, "Calibrating", 2 * enough)
+    if wishes.blends:  # each fit picks its own main space, so their distances do not compare
+        answers = answers._replace(nearest=np.zeros_like(answers.nearest))
+    return _fitted(examples, np.concatenate(rows), answers)

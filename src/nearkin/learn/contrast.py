@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array, helper, kernel
-from nearkin.compiled.threads import spread
 from nearkin.compiled.vectors import (
     Vector,
     bits,
@@ -27,8 +26,6 @@ from nearkin.learn.ramps import LANES
 RIVALS = 64  # at most: they fill one vector
 _FLOOR = 0.02  # added to a class's share, so that one mislabelled row cannot rule the loss
 _FAINT = 1e-5  # a force that is not worth applying
-_PARTS = 2  # fixed, so that sums do not depend on the number of cores
-_WORTH_THREADS = 1 << 20
 
 
 class Contest(NamedTuple):
@@ -96,19 +93,9 @@ def _pull(points: Array, squares: bool, classes: bool, contest: Contest, spare: 
     return loss
 
 
-def gradient(points: Array, squares: bool, classes: bool, contest: Contest, threads: int) -> Array:
+def gradient(points: Array, squares: bool, classes: bool, contest: Contest) -> Array:
     """The slope of the mean log loss with respect to the points, under the squared or the Manhattan distance."""
-
-    def part(span: slice) -> tuple[float, Array]:
-        slopes, some = np.zeros_like(points), Contest(*(array[span] for array in contest))
-        return _pull(points, squares, classes, some, np.empty(RIVALS, np.float32), slopes), slopes
-
-    count = len(contest.anchors)
-    parts = _PARTS if contest.rivals.size * points.shape[1] > _WORTH_THREADS else 1
-    results = spread(part, [slice(count * at // parts, count * (at + 1) // parts) for at in range(parts)], threads)
-    loss, slopes = results[0]
-    for more_loss, more_slopes in results[1:]:
-        loss += more_loss
-        slopes += more_slopes
+    slopes, count = np.zeros_like(points), len(contest.anchors)
+    loss = _pull(points, squares, classes, contest, np.empty(RIVALS, np.float32), slopes)
     slopes /= count if classes else 2 * loss + 1e-9 * count
     return slopes

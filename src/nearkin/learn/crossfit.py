@@ -1,4 +1,4 @@
-"""Answers for rows that took no part in any choice: everything is fitted again without them."""
+"""Answers for rows that took no part in any choice."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from nearkin.compiled.threads import spread
 from nearkin.learn.examples import Examples
 from nearkin.learn.fitting import Wishes, fit_design
 from nearkin.learn.predictor import Answers, Predictor
+from nearkin.learn.study import Rehearsal
 
 _SMALL = 2_000_000  # values, below which folds are fitted side by side
 
@@ -38,17 +39,27 @@ def out_of_fold(
     task: str,
     most: int | None = None,
 ) -> tuple[list[Array], Answers]:
-    """The first `most` rows of each fold, and their answers end to end."""
+    """The first `most` rows of each fold, and their answers end to end. Everything is fitted again without the fold."""
     together = min(threads, len(folds)) if examples.values.size < _SMALL else 1
     each, finished = threads // together, itertools.count(1)
 
     def answer(fold: Array) -> Answers:
         others = examples.take(np.delete(np.arange(len(examples.targets)), fold))
-        predictor = Predictor(fit_design(others, columns, wishes, each), others, each)
+        predictor = Predictor(fit_design(others, columns, wishes, each).design, others, each)
         answers = predictor.answer_all(examples.values[fold[:most]])
         report(next(finished))
         return answers
 
     with progress.task(task, len(folds)) as report:
         answers = spread(answer, folds, together)
-    return [fold[:most] for fold in folds], Answers(*map(np.concatenate, zip(*answers, strict=True)))
+    return [fold[:most] for fold in folds], Answers.joined(answers)
+
+
+def rehearse(examples: Examples, rehearsals: Sequence[Rehearsal], threads: int, task: str) -> tuple[Array, Answers]:
+    """The rehearsals' rows end to end, and the answer for each by all other rows."""
+    answers = []
+    with progress.task(task, len(rehearsals)) as report:
+        for rows, design in rehearsals:
+            answers.append(Predictor(design, examples, threads).answer_all(examples.values[rows], rows))
+            report(len(answers))
+    return np.concatenate([rows for rows, _ in rehearsals]), Answers.joined(answers)

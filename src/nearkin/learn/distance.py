@@ -4,18 +4,20 @@ Both start from the plain scaled distance, and a penalty that fades with the num
 """
 
 from collections.abc import Callable
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import spans
-from nearkin.learn.contrast import RIVALS, gradient, make_contest
+from nearkin.learn.contrast import RIVALS, Contest, gradient, make_contest
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.ramps import Basis, Places, multiply, padded
 from nearkin.search import Index
 
 _ANCHORS, _STEPS = 3000, 14  # a round is one search, then this many steps
+_BATCH = 384  # the most anchors in one step
 ROUNDS = 3
 _MAP_WIDTH = 64
 _COLUMN_PENALTY, _RAMP_PENALTY, _MAP_PENALTY = 3.0, 10.0, 8.0
@@ -46,19 +48,17 @@ class Warped(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """What learning moves: logarithms of the scales (overall, by column, by ramp), and the map's change from the
-    identity.
-    """
+    """What learning moves."""
 
-    scales: Array
-    turn: Array
+    scales: Array  # logarithms: overall, by column, and by ramp
+    turn: Array  # the logarithm of the map's size, and then its change from the identity
 
 
 class Learner:
     """For rows in an order that is already random."""
 
     def __init__(self, examples: Examples, basis: Basis) -> None:
-        self._basis, self._classes = basis, bool(examples.classes)
+        self.basis, self._classes = basis, bool(examples.classes)
         self._places, self._importance = basis.locate(examples.values), examples.importance()
         mean, deviation = (0, 1) if examples.classes else moments(examples.targets)
         self._targets = ((examples.targets - mean) / deviation).astype(np.float32).astype(np.float64)
@@ -81,7 +81,7 @@ class Learner:
         return weights
 
     def _heights(self, scales: Array) -> Array:
-        heights: Array = self._basis.even * np.exp(scales[0] + scales[1:][self._source] + scales[1 + self._sources :])
+        heights: Array = self.basis.even * np.exp(scales[0] + scales[1:][self._source] + scales[1 + self._sources :])
         return heights
 
     def _turn(self, turn: Array) -> Array:
@@ -92,7 +92,7 @@ class Learner:
         self, rows: Array, lesson: Lesson, rounds: int, pace: float, threads: int
     ) -> tuple[Lesson, Warped, Warped]:
         """Improve the lesson on these rows alone."""
-        basis, places = self._basis, Places(self._places.ramp[rows], self._places.rise[rows])
+        basis, places = self.basis, Places(self._places.ramp[rows], self._places.rise[rows])
         evidence = min(len(rows), 2 * _ANCHORS)
         penalty = np.repeat([0, _COLUMN_PENALTY, _RAMP_PENALTY], [1, self._sources, len(self._source)]) / evidence
 
@@ -114,17 +114,12 @@ class Learner:
             whole = (slopes * self._turn(turn)).sum()
             return np.concatenate([[whole], np.exp(turn[0]) * slopes.ravel() + _MAP_PENALTY / evidence * turn[1:]])
 
+        def project(turn: Array) -> Array:
+            points: Array = base @ self._turn(turn)
+            return points
+
         rates = np.append(_SCALE_RATE / 2, np.full(self._width**2, _MAP_RATE * pace))
-        turn = self._descend(
-            lesson.turn,
-            lambda turn: base @ self._turn(turn),
-            turn_slopes,
-            rows,
-            max(rounds - 1, 1),
-            rates,
-            True,
-            threads,
-        )
+        turn = self._descend(lesson.turn, project, turn_slopes, rows, max(rounds - 1, 1), rates, True, threads)
         matrix = (axes @ self._turn(turn))[:, : len(basis.columns)]
         warped = Warped("manhattan", basis, self._heights(scales), np.empty((0, 0)))
         return Lesson(scales, turn), warped, Warped("sqeuclidean", basis, linear, matrix)
@@ -135,6 +130,18 @@ class Learner:
         base = points @ self._axes.astype(np.float32)
         size = np.sqrt(2 * np.sqrt(self._sources) / max(float(base.var(axis=0).sum()), 1e-12))
         return base * np.float32(size), self._axes * size
+
+    def _contests(self, points: Array, rows: Array, anchors: Array, squares: bool, threads: int) -> list[Contest]:
+        """Each anchor against its nearest other points, in batches."""
+        points = points[:, : len(self.basis.columns)]
+        index = Index(points, "euclidean" if squares else "manhattan", threads=threads)
+        found = index.query(points[anchors], min(RIVALS + 1, len(rows)))[1]
+        others = found != anchors[:, None]
+        others[others.all(axis=1), -1] = False
+        rivals, batches = found[others].reshape(len(anchors), -1), -(-len(anchors) // _BATCH)
+        targets, importance = self._targets[rows], self._importance[rows]
+        pairs = zip(np.array_split(anchors, batches), np.array_split(rivals, batches), strict=True)
+        return [make_contest(*pair, targets, importance, self._classes) for pair in pairs]
 
     def _descend(
         self,
@@ -151,15 +158,9 @@ class Learner:
         mean, square, done, count = np.zeros_like(state), np.zeros_like(state), 0, len(rows)
         for turn in range(rounds):
             anchors = (np.arange(min(count, _ANCHORS)) + turn * _ANCHORS) % count
-            points = place(state)[:, : len(self._basis.columns)]
-            index = Index(points, "euclidean" if squares else "manhattan", threads=threads)
-            found = index.query(points[anchors], min(RIVALS + 1, count))[1]
-            others = found != anchors[:, None]
-            others[others.all(axis=1), -1] = False
-            rivals = found[others].reshape(len(anchors), -1)
-            contest = make_contest(anchors, rivals, self._targets[rows], self._importance[rows], self._classes)
-            for _ in range(_STEPS):
-                slopes, done = chain(state, gradient(place(state), squares, self._classes, contest, threads)), done + 1
+            contests = self._contests(place(state), rows, anchors, squares, threads)
+            for contest in islice(cycle(contests), _STEPS):
+                slopes, done = chain(state, gradient(place(state), squares, self._classes, contest)), done + 1
                 mean, square = 0.7 * mean + 0.3 * slopes, 0.95 * square + 0.05 * slopes**2
                 size = np.sqrt(square / (1 - 0.95**done))
                 # Adding a share of the mean size keeps a parameter with little evidence from taking full steps.

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import spans
 from nearkin.learn import surface
 from nearkin.learn.distance import Warped
 from nearkin.learn.examples import Examples, moments
@@ -46,6 +47,10 @@ class Answers(NamedTuple):
     labels: Array  # the winning class, or -1
     spread: Array  # of the neighbours' values
     nearest: Array  # the distance to the nearest row
+
+    @staticmethod
+    def joined(blocks: Sequence["Answers"]) -> "Answers":
+        return Answers(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 class Jury:
@@ -165,8 +170,4 @@ class Predictor:
         return Answers(scores.clip(*self.limits), NOBODY, np.sqrt((second - first**2).clip(0)) * self._unit, nearest)
 
     def answer_all(self, values: Array, own: Array = NOBODY) -> Answers:
-        blocks = [
-            self.answer(values[at : at + self.block], own[at : at + self.block])
-            for at in range(0, len(values), self.block)
-        ]
-        return Answers(*map(np.concatenate, zip(*blocks, strict=True)))
+        return Answers.joined([self.answer(values[span], own[span]) for span in spans(len(values), self.block)])

@@ -11,22 +11,12 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.compiled.threads import spans, spread
-from nearkin.compiled.vectors import (
-    Vector,
-    convert,
-    item,
-    lane_numbers,
-    load,
-    magnitude,
-    splat,
-    store,
-    sum_lanes,
-    where,
-)
+from nearkin.compiled.vectors import Vector, convert, item, load, magnitude, splat, store
 
 NEIGHBOURS = 48
 ROOM = 96  # with more voters than this, all tied, the plain vote stands
 _LANES = 16
+_STRIDE = ROOM + 24  # leaves room for two right-hand sides, and for a vector that runs over the end
 
 
 class Patches(NamedTuple):
@@ -40,11 +30,19 @@ class Patches(NamedTuple):
 
 
 class _Bench(NamedTuple):
+    """Rows are _STRIDE long. Of a square matrix, only the part on and above the diagonal counts."""
+
     hits: Array
-    points: Array  # (columns, ROOM)
-    likeness: Array  # (ROOM, ROOM), as is the next
+    points: Array  # a row for each column
+    likeness: Array
     factor: Array
-    sides: Array  # (2, ROOM)
+    solution: Array
+
+    @staticmethod
+    def make(width: int) -> "_Bench":
+        likeness, factor = np.zeros((2, _STRIDE, _STRIDE))
+        points = np.zeros((width, _STRIDE), np.float32)
+        return _Bench(np.zeros(ROOM + 1, np.int64), points, likeness, factor, np.zeros(_STRIDE))
 
 
 @helper
@@ -72,65 +70,85 @@ def is_solvable(voters: int, unit: float) -> bool:
 
 
 @helper
-def _dot(a: Array, i: int, b: Array, j: int, count: int) -> float:
-    total = splat(0.0, 8)
-    for at in range(0, count, 8):
-        total += where(lane_numbers(8) < count - at, load(a, i + at, 8) * load(b, j + at, 8), 0.0)
-    return float(sum_lanes(total))
+def _add(reach: Vector, gap: Vector, squares: bool) -> Vector:
+    return reach + (gap * gap if squares else magnitude(gap))
 
 
 @helper
-def _factor(matrix: Array, sides: Array, count: int) -> None:
-    """Cholesky in place, by columns so that the dot products are independent, and the forward solve of both sides."""
+def _compare(bench: _Bench, count: int, squares: bool, unit: float) -> None:
+    """The likeness of each pair of points, for four rows at a time so that the sums do not wait on one another."""
+    points, out = bench.points, bench.likeness
+    for i in range(0, count, 4):
+        for at in range(i & -_LANES, count, _LANES):
+            a = b = c = d = splat(np.float32(0), _LANES)
+            for row in range(0, points.size, _STRIDE):
+                others = load(points, row + at, _LANES)
+                a = _add(a, others - item(points, row + i), squares)
+                b = _add(b, others - item(points, row + i + 1), squares)
+                c = _add(c, others - item(points, row + i + 2), squares)
+                d = _add(d, others - item(points, row + i + 3), squares)
+            for step, reach in enumerate((a, b, c, d)):
+                store(out, (i + step) * _STRIDE + at, likeness(convert(reach, np.float64) * (1 / unit)))
+
+
+@helper
+def _factor(matrix: Array, factor: Array, count: int) -> None:
+    """Cholesky's upper factor, with its diagonal inverted. Two columns past the square come out solved forward."""
     for j in range(count):
-        inverse = 1 / math.sqrt(max(matrix[j, j] - _dot(matrix, j * ROOM, matrix, j * ROOM, j), 1e-12))
-        for i in range(j + 1, count):
-            matrix[i, j] = (matrix[i, j] - _dot(matrix, i * ROOM, matrix, j * ROOM, j)) * inverse
-        for side in range(2):
-            sides[side, j] = (sides[side, j] - _dot(sides, side * ROOM, matrix, j * ROOM, j)) * inverse
-        matrix[j, j] = inverse
+        inverse = 0.0
+        for at in range(j, count + 2, _LANES):
+            rest = load(matrix, j * _STRIDE + at, _LANES)
+            for row in range(0, j * _STRIDE, _STRIDE):
+                rest -= load(factor, row + at, _LANES) * item(factor, row + j)
+            if at == j:
+                store(factor, j * _STRIDE + j, rest)
+                inverse = 1 / math.sqrt(max(item(factor, j * _STRIDE + j), 1e-12))
+            store(factor, j * _STRIDE + at, rest * inverse)
+        factor[j, j] = inverse
+
+
+@helper
+def _solve_back(factor: Array, count: int, solution: Array) -> None:
+    """The first side's solution, plus as much of the second's as makes it sum to 1: the surface has a free level."""
+    across = along = 0.0
+    for i in range(count):
+        across += factor[i, count] * factor[i, count + 1]
+        along += factor[i, count + 1] * factor[i, count + 1]
+    for i in range(count):
+        solution[i] = factor[i, count] + (1 - across) / along * factor[i, count + 1]
+    for i in range(count - 1, -1, -1):
+        solution[i] = value = solution[i] * factor[i, i]
+        for above in range(np.uint64(i)):
+            solution[above] -= factor[above, np.uint64(i)] * value
 
 
 @kernel
 def _solve(
     points: Array, squares: bool, patches: Patches, nuggets: Array, bench: _Bench, span: tuple[int, int], out: Array
 ) -> None:
-    width, sides = points.shape[1], bench.sides
+    width, hits, matrix = points.shape[1], bench.hits, bench.likeness
     for query in range(span[0], span[1]):
         start, end, count = patches.offsets[query], patches.offsets[query + 1], 0
         for hit in range(start, end):
-            bench.hits[min(count, ROOM)] = hit
+            hits[min(count, ROOM)] = hit
             count += patches.mass[hit] > 0
         unit = typical(patches.distances[start:end], patches.mass[start:end], squares)
         if not is_solvable(count, unit):
             continue
         for i in range(count):
+            first = patches.voters[hits[i]] * width
             for column in range(width):
-                bench.points[column, i] = item(points, patches.voters[bench.hits[i]] * width + column)
-        for i in range(count):
-            for at in range(0, i + 1, _LANES):
-                reach = splat(np.float32(0), _LANES)
-                for column in range(width):
-                    gap = load(bench.points, column * ROOM + at, _LANES) - item(bench.points, column * ROOM + i)
-                    reach += gap * gap if squares else magnitude(gap)
-                store(bench.likeness, i * ROOM + at, likeness(convert(reach, np.float64) * (1 / unit)))
+                bench.points[column, i] = item(points, first + column)
+        _compare(bench, count, squares, unit)
         for which in range(len(nuggets)):
             for i in range(count):
-                hit = bench.hits[i]
-                for at in range(0, i + 1, _LANES):
-                    store(bench.factor, i * ROOM + at, load(bench.likeness, i * ROOM + at, _LANES))
-                noise = nuggets[which] / patches.mass[hit]
-                bench.factor[i, i] += noise
-                sides[0, i], sides[1, i] = likeness(patches.distances[hit] / unit) + noise * patches.votes[hit], 1.0
-            _factor(bench.factor, sides, count)
-            # The surface has a free level, which makes the coefficients sum to 1.
-            level = (1 - _dot(sides, 0, sides, ROOM, count)) / _dot(sides, ROOM, sides, ROOM, count)
+                noise = nuggets[which] / patches.mass[hits[i]]
+                matrix[i, i], matrix[i, count + 1] = 1 + noise, 1.0
+                matrix[i, count] = likeness(patches.distances[hits[i]] / unit) + noise * patches.votes[hits[i]]
+            _factor(matrix, bench.factor, count)
+            _solve_back(bench.factor, count, bench.solution)
             for i in range(count):
-                sides[0, i] += level * sides[1, i]
-            for i in range(count - 1, -1, -1):
-                out[which, bench.hits[i]] = value = sides[0, i] * bench.factor[i, i]
-                for at in range(0, i, 8):
-                    store(sides, at, load(sides, at, 8) - load(bench.factor, i * ROOM + at, 8) * value)
+                out[which, hits[i]] = bench.solution[i]
 
 
 def coefficients(points: Array, squares: bool, patches: Patches, nuggets: Array, threads: int) -> Array:
@@ -138,11 +156,7 @@ def coefficients(points: Array, squares: bool, patches: Patches, nuggets: Array,
     out = np.tile(patches.votes, (len(nuggets), 1))
 
     def solve(span: slice) -> None:
-        square = np.zeros((2, ROOM, ROOM))
-        bench = _Bench(
-            np.zeros(ROOM + 1, np.int64), np.zeros((points.shape[1], ROOM), np.float32), *square, np.zeros((2, ROOM))
-        )  # type: ignore[call-arg]
-        _solve(points, squares, patches, nuggets, bench, (span.start, span.stop), out)
+        _solve(points, squares, patches, nuggets, _Bench.make(points.shape[1]), (span.start, span.stop), out)
 
     spread(solve, spans(len(patches.offsets) - 1, 128), threads)
     return out

@@ -4,11 +4,13 @@ import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.learn.breakdown import differences
-from nearkin.learn.crossfit import make_folds, out_of_fold
+from nearkin.learn.crossfit import rehearse
 from nearkin.learn.density import Density
 from nearkin.learn.examples import Examples, moments
-from nearkin.learn.fitting import Wishes
+from nearkin.learn.fitting import Wishes, fit_design
+from nearkin.learn.predictor import Answers
 from nearkin.learn.scaled import fit_scaled
+from nearkin.learn.study import Rehearsal
 from nearkin.search import Index
 
 _NEIGHBOURS = 20
@@ -25,30 +27,32 @@ def _margins(scores: Array, labels: Array) -> Array:
     return margins
 
 
-def doubts(
-    examples: Examples, columns: Array, subjects: Array | None, wishes: Wishes, threads: int
-) -> list[tuple[int, float, float]]:
-    """Rows whose target the others contradict: the row, what they expect, and by what margin or multiple of the usual
-    error.
-    """
-    if not (folds := make_folds(examples, subjects, 5)):
+def _by_the_others(examples: Examples, columns: Array, wishes: Wishes, threads: int) -> Answers:
+    """Each row's answer by the vote of all other rows."""
+    design, rehearsals = fit_design(examples, columns, wishes, threads, every_fold=True)
+    everyone = [Rehearsal(np.arange(len(examples.targets)), design)]
+    rows, answers = rehearse(examples, rehearsals or everyone, threads, "Checking the targets")
+    return Answers(*(part[np.argsort(rows)] if len(part) else part for part in answers))
+
+
+def doubts(examples: Examples, columns: Array, wishes: Wishes, threads: int) -> list[tuple[int, float, float]]:
+    """Rows that the others contradict: the row, what they expect, and the margin or multiple of the usual error."""
+    if len(examples.targets) < 2:
         return []
-    parts, answers = out_of_fold(examples, columns, wishes, threads, folds, "Checking the targets")
-    rows = np.concatenate(parts)
+    answers, truth = _by_the_others(examples, columns, wishes, threads), examples.targets
     if examples.classes:
-        expected, bar, truth = answers.labels, 0.0, examples.targets[rows]
-        doubt = _margins(answers.scores, truth)
+        expected, bar, doubt = answers.labels, 0.0, _margins(answers.scores, truth)
         if wishes.learns:  # a plain vote errs in other ways, so if it is nearly as good, it steadies the ranking
-            plain = out_of_fold(examples, columns, Wishes(metric="euclidean"), threads, folds, "Checking again")[1]
+            plain = _by_the_others(examples, columns, Wishes(metric="euclidean"), threads)
             if (plain.labels != truth).sum() < 1.5 * (expected != truth).sum():
                 doubt = np.where(doubt > 0, np.maximum((doubt + _margins(plain.scores, truth)) / 2, 1e-9), doubt)
     else:
         expected, bar = answers.scores[:, 0], _FAR_OFF
-        errors = np.nan_to_num(np.abs(expected - examples.targets[rows]))
+        errors = np.nan_to_num(np.abs(expected - truth))
         local = np.nan_to_num(answers.spread) / (moments(np.nan_to_num(answers.spread))[0] or 1)
-        doubt = errors / ((1 + local) / 2 * max(moments(errors)[0], 1e-9 * moments(examples.targets)[1]))
+        doubt = errors / ((1 + local) / 2 * max(moments(errors)[0], 1e-9 * moments(truth)[1]))
     worst = np.argsort(-doubt, kind="stable")[: np.count_nonzero(doubt > bar)]
-    return list(zip(rows[worst].tolist(), expected[worst].tolist(), doubt[worst].tolist(), strict=True))
+    return list(zip(worst.tolist(), expected[worst].tolist(), doubt[worst].tolist(), strict=True))
 
 
 def outliers(examples: Examples, threads: int) -> list[tuple[int, int, float]]:

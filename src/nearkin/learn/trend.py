@@ -63,23 +63,35 @@ def softmax(sums: Array) -> Array:
     return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
 
+def _invert_lower(matrix: Array) -> Array:
+    """By halves, which is several times quicker than NumPy's general inverse, and than importing SciPy's."""
+    half = len(matrix) // 2
+    if half < 32:
+        return np.linalg.inv(matrix)
+    top, bottom = _invert_lower(matrix[:half, :half]), _invert_lower(matrix[half:, half:])
+    return np.block([[top, np.zeros_like(matrix[:half, half:])], [-bottom @ matrix[half:, :half] @ top, bottom]])
+
+
 def _logistic(design: Array, outcomes: Array, importance: Array, gram: Array, penalty: Array) -> Array:
     """Softmax regression by L-BFGS, in coordinates in which the curvature is nearly round."""
-    whiten = np.linalg.inv(np.linalg.cholesky(0.03 * gram + np.diag(penalty))).T
-    rows, form = design @ whiten.astype(np.float32), whiten.T * penalty @ whiten
+    whiten = _invert_lower(np.linalg.cholesky(0.03 * gram + np.diag(penalty))).astype(np.float32)
     truth, weights = outcomes.T.astype(np.float32), importance.astype(np.float32)
 
+    def slopes_at(flat: Array) -> Array:
+        slopes: Array = flat.reshape(len(truth), -1).astype(np.float32) @ whiten
+        return slopes
+
     def loss(flat: Array) -> tuple[float, Array]:
-        slopes = flat.reshape(len(truth), -1)
-        sums = slopes.astype(np.float32) @ rows.T
+        slopes = slopes_at(flat)
+        sums = slopes @ design.T
         sums -= sums.max(axis=0)
-        powers, pulled = np.exp(sums), slopes @ form
+        powers, pulled = np.exp(sums), slopes * penalty
         totals = powers.sum(axis=0)
         misfit = (np.log(totals) - (sums * truth).sum(axis=0)) @ importance
-        return misfit + (slopes * pulled).sum() / 2, (((powers / totals - truth) * weights) @ rows + pulled).ravel()
+        rises = ((powers / totals - truth) * weights) @ design + pulled.astype(np.float32)
+        return misfit + (slopes * pulled).sum() / 2, (rises @ whiten.T).ravel().astype(np.float64)
 
-    slopes: Array = whiten @ minimise(loss, len(truth) * len(whiten), 20).reshape(len(truth), -1).T
-    return slopes
+    return slopes_at(minimise(loss, len(truth) * len(whiten), 20)).T.astype(np.float64)
 
 
 def fit_trends(

@@ -86,9 +86,7 @@ def audit_training(training: Training) -> Audit:
 
     labels = [
         where(row) | {"given": training.outcome(row), "expected": expected(value), "doubt": doubt}
-        for row, value, doubt in doubts(examples, training.columns, training.subjects, training.wishes, threads)[
-            :_LISTED
-        ]
+        for row, value, doubt in doubts(examples, training.columns, training.wishes, threads)[:_LISTED]
     ]
     strays = [
         where(row) | {"column": columns[at].name, "value": columns[at].show(examples.values[row, at]), "factor": factor}

@@ -145,10 +145,9 @@ def _test(training: Training, source: Any, options: Options) -> tuple[_Trial, li
         unseen = as_text(table.cells.frame[target.name]).filter(labelled).filter(truth < 0).unique().sort().to_list()
 
     def answer(wishes: Wishes) -> Array:
-        predictor = Predictor(fit_design(examples, training.columns, wishes, usable_cores()), examples, usable_cores())
-        return np.where(
-            usable, _predicted(predictor.answer_all(values), examples.classes), -2 if examples.classes else np.nan
-        )
+        design = fit_design(examples, training.columns, wishes, usable_cores()).design
+        answers = Predictor(design, examples, usable_cores()).answer_all(values)
+        return np.where(usable, _predicted(answers, examples.classes), -2 if examples.classes else np.nan)
 
     kinds, guess = (
         row_kinds(np.vstack([values, examples.values])),

@@ -15,10 +15,11 @@ from nearkin import progress
 from nearkin.compiled.threads import spans, usable_cores
 from nearkin.errors import InputError, note
 from nearkin.learn.breakdown import importances
-from nearkin.learn.calibration import Calibration, calibrate
+from nearkin.learn.calibration import Calibration, by_refitting, by_rehearsing
 from nearkin.learn.fitting import fit_design
 from nearkin.learn.novelty import Familiar, find_familiar
-from nearkin.learn.predictor import Answers, Design, Predictor
+from nearkin.learn.predictor import Answers, Predictor
+from nearkin.learn.study import Fit
 from nearkin.model import storage
 from nearkin.model.display import Block, Listing, Shown
 from nearkin.model.explanation import Explanation, explain
@@ -41,10 +42,11 @@ def _here(function: Callable[..., Any], model: "Model", jobs: Iterable[tuple[Any
 class Model(Shown):
     """Predicts from the nearest training rows. Make one with `nearkin.fit` or `nearkin.load`."""
 
-    def __init__(self, training: Training, design: Design | None = None, source: Any = None) -> None:
+    def __init__(self, training: Training, fitted: Fit | None = None, source: Any = None) -> None:
         self.training, self._threads = training, usable_cores()
         self._source = Path(source).absolute() if isinstance(source, str | os.PathLike) else None
-        self.design = design or fit_design(training.examples, training.columns, training.wishes, self._threads)
+        fitted = fitted or fit_design(training.examples, training.columns, training.wishes, self._threads)
+        self.design, self.rehearsals = fitted
         self.predictor = Predictor(self.design, training.examples, self._threads)
 
     @property
@@ -71,7 +73,9 @@ class Model(Shown):
     @functools.cached_property
     def calibration(self) -> Calibration | None:
         training = self.training.ordered
-        return calibrate(training.examples, training.columns, training.subjects, training.wishes, self._threads)
+        if self.rehearsals and training.subjects is None:
+            return by_rehearsing(training.examples, self.rehearsals, self._threads)
+        return by_refitting(training.examples, training.columns, training.subjects, training.wishes, self._threads)
 
     @functools.cached_property
     def familiar(self) -> Familiar:
@@ -248,7 +252,7 @@ def fit(table: Any, target: str | int | None = None, **options: Any) -> Model:
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a saved model. The file holds only data, so this runs no code from it."""
     with storage.read(Path(path)) as saved:
-        model = Model(saved.training, saved.design)
+        model = Model(saved.training, Fit(saved.design))
         model.calibration, model.familiar = saved.calibration, saved.familiar
         model.results(saved.training.examples.values[:1], np.ones(1, bool), np.full(1, -1), None)
     return model

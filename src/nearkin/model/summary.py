@@ -30,7 +30,7 @@ def decisions(training: Training, design: Design) -> list[str]:
     examples, members = training.examples, [member for panel in design.panels for member in panel.members]
     task = f"classification, {counted(examples.classes, 'class')}" if examples.classes else "regression"
     rule, wishes = max(members, key=lambda member: member.rule.k).rule, training.wishes
-    if wishes.learns and wishes.k is None and wishes.weights is None and rule.shape >= SHAPES.index("softmax"):
+    if wishes.blends and rule.shape >= SHAPES.index("softmax"):
         adjusted = (
             ", each adjusted for how it differs" if any(member.trended or member.nugget for member in members) else ""
         )

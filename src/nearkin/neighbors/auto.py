@@ -89,7 +89,7 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         return classes
 
     def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities. The first call calibrates, which takes a few more fits."""
+        """Calibrated probabilities. They are fitted on the first call."""
         scores: Array = self._answers(X).scores
         return self.model_.calibration.probabilities(scores) if self.model_.calibration else scores
 

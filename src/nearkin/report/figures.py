@@ -28,31 +28,19 @@ _BARS, _MATRIX = 15, 30
 
 def _draw_k(figure: Figure, model: Model, row: Any) -> None:
     """Held out from the learning too: the distance is learned again without these rows."""
-    training = model.training.ordered
-    examples, folds = (
-        training.examples,
-        make_folds(training.examples, training.subjects, 5)[: 5 if len(training.lines) < 5000 else 1],
-    )
+    training, threads = model.training.ordered, usable_cores()
+    examples, wishes = training.examples, training.wishes._replace(k=1, radius=None, weights="uniform")
+    folds = make_folds(examples, training.subjects, 5)[: 5 if len(training.lines) < 5000 else 1]
     if not folds:
         raise InputError("This figure needs at least two rows.")
     ks = np.unique(np.geomspace(1, min(len(training.lines) - max(map(len, folds)), 100), 24).round())
     rules, totals, count = [Rule(k, shape=shape) for shape in (0, 1) for k in ks], np.zeros(2 * len(ks)), 0
     for fold in folds:
         others, held_out = examples.take(np.delete(np.arange(len(training.lines)), fold)), examples.take(fold[:4000])
-        space = (
-            fit_design(
-                others, training.columns, training.wishes._replace(k=1, radius=None, weights="uniform"), usable_cores()
-            )
-            .panels[0]
-            .space
-        )
-        jury, truth = (
-            Jury(space, others, None, usable_cores()),
-            held_out.targets if examples.classes else held_out.outcomes(),
-        )
-        totals += losses(
-            jury.ballots, jury.poll(held_out.values, [Member(rules[-1])]), truth, rules, usable_cores(), "errors"
-        )
+        space = fit_design(others, training.columns, wishes, threads).design.panels[0].space
+        jury, truth = Jury(space, others, None, threads), held_out.targets if examples.classes else held_out.outcomes()
+        poll = jury.poll(held_out.values, [Member(rules[-1])])
+        totals += losses(jury.ballots, poll, truth, rules, threads, "errors")
         count += len(truth)
     errors, axes = (totals / count).reshape(2, -1), figure.subplots()
     for curve, name, style in zip(

@@ -13,13 +13,14 @@ import polars as pl
 
 from nearkin import progress
 from nearkin.inert import inert
+from nearkin.learn.study import Fit
 from nearkin.model.auditing import audit_training
 from nearkin.model.display import show
 from nearkin.model.evaluation import Evaluation, evaluate_training
 from nearkin.model.inspection import Inspection
 from nearkin.model.model import Model
 from nearkin.model.summary import decisions
-from nearkin.model.training import Training, prepare
+from nearkin.model.training import prepare
 from nearkin.options import Options
 from nearkin.report import figures
 
@@ -31,25 +32,28 @@ def _picture(model: Model, kind: str, evaluation: Evaluation) -> str:
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _cases(training: Training) -> list[dict[str, Any]]:
+def _cases(model: Model) -> list[dict[str, Any]]:
     """A few rows, explained by a model that has not seen them: of different classes, or spread over the values."""
-    targets = training.examples.targets
-    if len(targets) < 10:
+    training = model.training.ordered
+    count = len(training.lines)
+    if count < 10:
         return []
-    some = targets[:50]
-    rows = (
-        np.sort(np.unique(some, return_index=True)[1])[:_CASES]
-        if training.examples.classes
-        else np.argsort(some)[np.array([1, 3, 5]) * len(some) // 6]
-    )
-    model = Model(training.take(np.delete(np.arange(len(targets)), rows)))
+    unseen = (model.rehearsals[0].rows if model.rehearsals else np.arange(count))[:50]
+    some = training.examples.targets[unseen]
+    if training.examples.classes:
+        rows = unseen[np.sort(np.unique(some, return_index=True)[1])[:_CASES]]
+    else:
+        rows = unseen[np.argsort(some)[np.array([1, 3, 5]) * len(some) // 6]]
+    fitted = Fit(model.rehearsals[0].design) if model.rehearsals else None
+    without = Model(training.take(np.delete(np.arange(count), rows)), fitted)
+    without.calibration = model.calibration
     columns = zip(training.schema.needed, training.examples.values[rows].T, strict=True)
     frame = pl.DataFrame({column.name: column.written(values) for column, values in columns})
     return [
         {
             "name": training.name_of(row),
             "actual": training.outcome(row),
-            "why": model.explain(frame[at], decimal="point"),
+            "why": without.explain(frame[at], decimal="point"),
         }
         for at, row in enumerate(rows.tolist())
     ]
@@ -82,7 +86,7 @@ def render(source: Any, options: Options) -> str:
             evaluation=replace(evaluation, scores=evaluation.scores | {"confusion": None}),
             decisions=decisions(training, model.design),
             pictures={kind: _picture(model, kind, evaluation) for kind in ("errors", "importance", "rows")},
-            cases=_cases(training.ordered),
+            cases=_cases(model),
             audit=audit_training(training),
             inspection=Inspection(table.discreet([*model.features, model.target])),
         )
