@@ -1,15 +1,25 @@
-"""Categories, in which spellings that differ only in case, spacing or Unicode form are one value."""
+"""Categories, in which spellings that differ only in case, spacing or Unicode form are one value.
 
+The work is on a column's distinct spellings, which are few, so it is plain Python: a Polars call costs more to start.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nearkin.tables.cells import Array
-from nearkin.tables.gaps import is_gap
+from nearkin.tables.gaps import find_gaps
 
 MISSING, UNSEEN = -1, -2  # in place of a level's number
-_SHORT_WORDS = ["y", "n", "no", "m", "f", "t", "s", "l", "xl", "xs", "ok"]
+_SHORT_WORDS = {"y", "n", "no", "m", "f", "t", "s", "l", "xl", "xs", "ok"}
+_ANSWERS = ("false", "true"), ("no", "yes"), ("n", "y"), ("0", "1")
+_SPACING = re.compile(r"[\s\u200b-\u200d\ufeff]+")
+_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_CODE = re.compile(r".{1,2}|(?:[Aa]{2}|[Bb]{2}|[Cc]{2}|[Dd]{2})+")
 
 
 class Levels(NamedTuple):
@@ -18,48 +28,60 @@ class Levels(NamedTuple):
     merged: list[list[str]]  # the spellings that became one
 
 
-def _keys(spelling: pl.Series, cased: bool) -> pl.Series:
-    keys = spelling.str.normalize("NFKC").str.replace_all(r"[\s\u200b-\u200d\ufeff]+", "")
-    keys = keys.str.replace(r"^(-?\d+)[.,]0+$", "$1")
-    return keys if cased else keys.str.to_uppercase().str.to_lowercase()
+def _key(spelling: str, cased: bool) -> str:
+    key = _SPACING.sub("", unicodedata.normalize("NFKC", spelling))
+    key = whole[1] if (whole := _WHOLE.fullmatch(key)) else key
+    return key if cased else key.upper().lower()
 
 
-def _case_matters(seen: pl.DataFrame) -> bool:
+def _groups(counts: dict[str, int], cased: bool) -> dict[str, list[str]]:
+    """The spellings of each key, commonest first."""
+    groups = defaultdict(list)
+    for spelling in sorted(counts, key=lambda spelling: (counts[spelling], spelling), reverse=True):
+        groups[_key(spelling, cased)].append(spelling)
+    return dict(sorted(groups.items()))
+
+
+def _case_matters(counts: dict[str, int], folded: dict[str, list[str]]) -> bool:
     """Whether these are short codes, such as genotypes, that use more than one case of the same letters on purpose."""
-    if not seen["exact"].str.contains(r"^(?:.{1,2}|(?:[Aa]{2}|[Bb]{2}|[Cc]{2}|[Dd]{2})+)$").all():
+    if folded.keys() <= _SHORT_WORDS or not all(_CODE.fullmatch(_key(spelling, True)) for spelling in counts):
         return False
-    if seen["folded"].is_in(_SHORT_WORDS).all():
-        return False
-    doubled = pl.col("exact").str.slice(0, 1).str.to_lowercase() == pl.col("exact").str.slice(1, 1)
-    common = (pl.col("count") > 1) & (pl.col("count") >= 0.15 * pl.col("count").sum())
-    groups = seen.group_by("folded").agg(
-        spellings=pl.col("exact").n_unique(),
-        deliberate=pl.col("exact").filter(common).n_unique() > 1,
-        pair=doubled.any(),
-    )
-    return not groups.filter((pl.col("spellings") > 1) & (pl.col("deliberate") | pl.col("pair"))).is_empty()
+    often = max(2, 0.15 * sum(counts.values()))
+    for group in folded.values():
+        if len(codes := {_key(spelling, True) for spelling in group}) > 1:
+            common = {_key(spelling, True) for spelling in group if counts[spelling] >= often}
+            if len(common) > 1 or any(code[:1].lower() == code[1:2] for code in codes):
+                return True
+    return False
 
 
 def find_levels(text: pl.Series) -> Levels:
     """A level is named by its commonest spelling."""
-    seen = text.rename("spelling").drop_nulls().value_counts()
-    seen = seen.filter(~is_gap(seen["spelling"]))
-    seen = seen.with_columns(exact=_keys(seen["spelling"], True), folded=_keys(seen["spelling"], False))
-    cased = seen["folded"].is_duplicated().any() and _case_matters(seen)
-    key = "exact" if cased else "folded"
-    ranked = seen.sort([key, "count", "spelling"], descending=[False, True, True])
-    groups = ranked.group_by(key, maintain_order=True).agg("spelling")["spelling"]
-    return Levels(tuple(groups.list.first()), cased, groups.filter(groups.list.len() > 1).to_list())
+    counts = dict(text.alias("spelling").drop_nulls().value_counts().iter_rows())
+    for gap in find_gaps(counts):
+        del counts[gap]
+    groups = _groups(counts, False)
+    if cased := len(groups) < len(counts) and _case_matters(counts, groups):
+        groups = _groups(counts, True)
+    return Levels(tuple(group[0] for group in groups.values()), cased, [g for g in groups.values() if len(g) > 1])
+
+
+def _synonyms(keyed: dict[str, int]) -> dict[str, int]:
+    """If the levels are a yes and a no, the other ways in which programs write those."""
+    for pair in _ANSWERS:
+        if keyed.keys() == set(pair):
+            return {word: keyed[ours] for other in _ANSWERS for word, ours in zip(other, pair, strict=True)}
+    return {}
 
 
 def encode(text: pl.Series, levels: tuple[str, ...], cased: bool) -> Array:
     """Each cell's level, MISSING or UNSEEN."""
-    spelling, known = text.drop_nulls().unique(), pl.Series(levels, dtype=pl.String)
-    codes = _keys(spelling, cased).replace_strict(
-        _keys(known, cased), range(len(levels)), default=UNSEEN, return_dtype=pl.Int32
-    )
-    gap = is_gap(pl.concat([spelling, known.rename(spelling.name)]))[: len(spelling)]
-    codes = codes.set(gap & (codes == UNSEEN), MISSING)
-    if spelling.is_empty():
-        return np.full(len(text), MISSING, np.int32)
-    return text.replace_strict(spelling, codes, default=MISSING, return_dtype=pl.Int32).to_numpy()
+    distinct = text.drop_nulls().unique()
+    spellings, codes = distinct.to_list(), {level: code for code, level in enumerate(levels)}
+    if others := [spelling for spelling in spellings if spelling not in codes]:
+        keyed, gaps = {_key(level, cased): code for level, code in codes.items()}, find_gaps([*levels, *others])
+        keyed |= _synonyms(keyed)
+        codes |= {other: keyed.get(_key(other, cased), MISSING if other in gaps else UNSEEN) for other in others}
+    places = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    encoded: Array = np.array([*(codes[spelling] for spelling in spellings), MISSING], np.int32)[places]
+    return encoded

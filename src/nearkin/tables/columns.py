@@ -1,21 +1,25 @@
 """What is known about a column, and the reading of its cells by that knowledge."""
 
 import functools
+import math
+import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from nearkin.compiled.threads import spread, usable_cores
 from nearkin.errors import InputError
 from nearkin.options import Reading
 from nearkin.tables.cells import Array, Cells, as_text, counted, first, listing, quote
 from nearkin.tables.dates import native_dates, read_dates, show_date
 from nearkin.tables.gaps import without_gaps
-from nearkin.tables.numbers import plain_numbers, read_numbers, show_number
+from nearkin.tables.numbers import read_numbers, show_number
 
 Kind: TypeAlias = Literal["number", "category", "date", "id", "text", "constant"]
 MEASURED = "number", "category", "date"
+_GROUPED = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}\.\d{3})")
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Column:
     def show(self, value: float) -> str | None:
         if self.kind == "category":
             return self.levels[int(value)] if value >= 0 else None
-        return None if np.isnan(value) else show_date(value) if self.kind == "date" else show_number(value)
+        return None if math.isnan(value) else show_date(value) if self.kind == "date" else show_number(value)
 
     def written(self, values: Array) -> pl.Series:
         """Many values as text."""
@@ -53,6 +57,25 @@ class Quantities(NamedTuple):
     doubt: str | None = None  # why the values cannot be trusted, should the column be used as this kind
 
 
+def _plain_numbers(cells: pl.Series) -> Array | None:
+    if not (cells.dtype == pl.String or cells.dtype.is_numeric()):
+        return None
+    for part in [cells.head(64), cells] if len(cells) > 1000 else [cells]:  # words show in the first cells
+        if (cast := part.cast(pl.Float64, strict=False)).null_count() != part.null_count():
+            return None
+    return None if np.isinf(values := cast.to_numpy()).any() else values
+
+
+def _means_a_point(cells: pl.Series, plain: Array, given: str | None) -> bool:
+    """Whether no point in a plain column can be a thousands mark."""
+    if given == "point" or cells.dtype != pl.String:
+        return True
+    head = list(filter(None, cells.head(1000).to_list()))
+    if given is None and not all(map(_GROUPED.fullmatch, head)):
+        return True
+    return "." not in "".join(head) and not (plain != plain.round())[~np.isnan(plain)].any()
+
+
 class Parser:
     """Reads columns of one table as numbers or dates."""
 
@@ -62,36 +85,21 @@ class Parser:
     @functools.cached_property
     def _file_mark(self) -> str | None:
         """The decimal mark that the whole table's first rows show."""
-        head = [
-            column
-            for column in self.cells.frame.head(1 + 100_000 // self.cells.frame.width)
-            if column.dtype == pl.String
-        ]
-        text = pl.concat([column.rename("") for column in head] or [pl.Series([], dtype=pl.String)]).str.strip_chars()
+        head = self.cells.frame.head(1 + 100_000 // self.cells.frame.width)
+        text = pl.concat(column for column in head if column.dtype == pl.String).str.strip_chars()
         return read_numbers(text.filter(text.str.contains("[.,]")).unique()).mark()
 
     @functools.cached_property
-    def _plain(self) -> dict[str, pl.Series]:
-        """The columns that start with plain numbers, cast in one go so that all cores share the work."""
+    def plain(self) -> dict[str, Array]:
+        """The columns in which every cell is empty or a finite number as programs write it, cast on all cores."""
         frame = self.cells.frame
-        head = frame.head(64).cast(
-            dict.fromkeys([c.name for c in frame if c.dtype == pl.String], pl.Float64), strict=False
-        )
-        likely = [column.name for column in head if column.dtype == pl.Float64 and column.count()]
-        return frame[:, likely].cast(pl.Float64, strict=False).to_dict() if likely else {}
+        found = spread(_plain_numbers, frame.get_columns(), usable_cores() if len(frame) > 10_000 else 1)
+        return {name: values for name, values in zip(frame.columns, found, strict=True) if values is not None}
 
     def numbers(self, name: str, known: Column | None = None) -> Quantities:
         cells, separator, given = self.cells.frame[name], self.cells.separator, self._reading.decimal
-        plain = plain_numbers(cells, self._plain.pop(name, None))
-        if plain is not None:
-            sure = cells.dtype != pl.String or not cells.head(1000).str.contains(".", literal=True).any()
-            if (
-                given == "point"
-                or cells.dtype != pl.String
-                or (sure and (plain == plain.round()).all())
-                or (given is None and not cells.head(1000).str.contains(r"^[-+]?(?:\d+|[1-9]\d{0,2}\.\d{3})$").all())
-            ):
-                return Quantities(plain.to_numpy(), np.zeros(len(cells), bool))
+        if (plain := self.plain.get(name)) is not None and _means_a_point(cells, plain, given):
+            return Quantities(plain, np.zeros(len(cells), bool))
         text = without_gaps(as_text(cells))
         found = read_numbers(text)
         mark, doubt = given or found.mark(), None
@@ -138,10 +146,8 @@ class Parser:
         text = without_gaps(as_text(cells))
         distinct = text.unique(maintain_order=True)
         found = read_dates(distinct)
-        day_first, month_first = (
-            found.dmy.is_not_null() & found.mdy.is_null(),
-            found.mdy.is_not_null() & found.dmy.is_null(),
-        )
+        day_first = found.dmy.is_not_null() & found.mdy.is_null()
+        month_first = found.mdy.is_not_null() & found.dmy.is_null()
         order, doubt = self._reading.dates, None
         if order is None and day_first.any() != month_first.any():
             order = "dmy" if day_first.any() else "mdy"

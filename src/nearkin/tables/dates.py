@@ -1,19 +1,14 @@
 """Dates and times in their usual spellings, as days since 1970. A time alone is a fraction of a day."""
 
+import re
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import polars as pl
 
 _DAY = 86_400
-_MONTHS = dict(
-    zip(
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"],
-        range(1, 13),
-        strict=True,
-    )
-)
-_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
+_NAME = f"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},?\s+)?"
 _CLOCK = (
     r"(?:(?:^|t|,?\s+)(?<hour>\d{1,2})(?::|\.)(?<minute>\d\d)(?:[:.](?<second>\d\d(?:\.\d+)?))?"
@@ -29,6 +24,8 @@ _CALENDARS = (
     rf"(?<month>{_NAME})-(?<year>\d\d)",  # as Excel shows a month
     r"(?<first>\d{1,2})[-/.] ?(?<middle>\d{1,2})[-/.] ?(?<year>\d{4}|\d\d)",
 )
+_TIME = r"^\d\d?(?::\d\d|\.\d\d\.\d\d$)"
+_ANY = re.sub(r"\(\?<\w+>", "(?:", f"^{_WEEKDAY}(?:{'|'.join(_CALENDARS)}){_CLOCK}|{_TIME}")
 _FIELDS = "year", "month", "day", "first", "middle", "hour", "minute", "second", "half", "zone", "zone_minute"
 
 
@@ -72,9 +69,14 @@ def _days(day: str, month: str) -> pl.Expr:
     year = pl.col("year")
     short = year.str.len_chars() == 2
     year = pl.when(short & (year < "69")).then("20" + year).when(short).then("19" + year).otherwise(year)
-    number = pl.coalesce("month", month).str.slice(0, 3).replace({name: str(n) for name, n in _MONTHS.items()})
+    number = pl.coalesce("month", month).str.slice(0, 3).replace({name: str(n) for n, name in enumerate(_MONTHS, 1)})
     iso = pl.concat_str(year, number, pl.coalesce("day", day, pl.lit("1")), separator="-")
     return (iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * _DAY + _time()) / _DAY
+
+
+def like_date(text: pl.Series) -> pl.Series:
+    """A quick test that every date or time passes."""
+    return text.str.to_lowercase().str.contains(_ANY)
 
 
 def read_dates(text: pl.Series) -> Readings:
@@ -88,7 +90,7 @@ def read_dates(text: pl.Series) -> Readings:
             more = _fields(text, pattern).select(dmy=_days("first", "middle"), mdy=_days("middle", "first"))
             found = found.select(pl.col(name).fill_null(more[name]) for name in found.columns)
     # 18.00.00 is a time, but 18.00 is a number, and 18.01.05 is a date unless its neighbours cannot be.
-    clock = text.str.contains(r"^\d\d?(?::\d\d|\.\d\d\.\d\d$)")
+    clock = text.str.contains(_TIME)
     if clock.any():
         times = _fields(text, f"^{_CLOCK}").select(pl.when(clock & pl.col("hour").is_not_null()).then(_time() / _DAY))
         if times.to_series().count() > max(found["dmy"].count(), found["mdy"].count()):

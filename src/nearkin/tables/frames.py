@@ -19,19 +19,15 @@ def _series(values: Any) -> pl.Series:
     if hasattr(values, "isna"):  # pandas
         if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufm":
             return _series(values.to_numpy())
-        return pl.Series(
-            [None if gap else str(value) for value, gap in zip(values.tolist(), values.isna().tolist(), strict=True)],
-            dtype=pl.String,
-        )
+        cells = zip(values.tolist(), values.isna().tolist(), strict=True)
+        return pl.Series([None if gap else str(cell) for cell, gap in cells], dtype=pl.String)
     if isinstance(values, pl.Series):
         return values.dt.total_microseconds() / 1e6 if values.dtype == pl.Duration else values
     if isinstance(values, np.ndarray) and values.dtype.kind == "m":
         return pl.Series(values / np.timedelta64(1, "s"))
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return pl.Series(values.astype(np.float64, copy=False) if values.dtype.kind == "f" else values)
-    if all(
-        value is None or (isinstance(value, float) or (type(value) is int and abs(value) < 2**53)) for value in values
-    ):
+    if all(cell is None or isinstance(cell, float) or (type(cell) is int and abs(cell) < 2**53) for cell in values):
         return pl.Series(list(values), dtype=pl.Float64)
     return pl.Series([None if value is None else str(value) for value in values], dtype=pl.String)
 
@@ -57,10 +53,14 @@ def _columns_of(records: list[Mapping[Any, Any]]) -> Iterator[tuple[Any, list[An
 def read_object(source: Any, origin: str) -> Cells:
     columns: Iterable[tuple[Any, Any]]
     if isinstance(source, Mapping) or (hasattr(source, "isna") and source.ndim == 1):
-        columns = ((name, values if np.ndim(values) else [values]) for name, values in source.items())
+        columns = (
+            (name, [values] if np.isscalar(values) or not np.ndim(values) else values)
+            for name, values in source.items()
+        )
     elif hasattr(source, "isna"):
         named = [name for name in source.index.names if name is not None and name not in source.columns]
-        columns = (source.reset_index(named) if named else source).items()
+        frame = source.reset_index(named) if named else source
+        columns = zip(frame, frame.to_numpy().T, strict=True) if (frame.dtypes == "float64").all() else frame.items()
     elif hasattr(source, "__arrow_c_stream__") or isinstance(source, pl.LazyFrame):
         frame = source.collect() if isinstance(source, pl.LazyFrame) else pl.DataFrame(source)
         columns = zip(frame.columns, frame, strict=True)

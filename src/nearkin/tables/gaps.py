@@ -1,5 +1,8 @@
 """The spellings of a missing value."""
 
+import re
+from collections.abc import Collection
+
 import polars as pl
 
 _ALWAYS = r"(?i)^(?:n/?a|n\.a\.|nan|nat|null|<na>|\?+|\\n|#n/a|#[\w/]+[!?]|#nv|#{3,}|err:\d+|[-–—]{2,}|[–—])$"  # noqa: RUF001
@@ -11,12 +14,12 @@ def without_gaps(text: pl.Series) -> pl.Series:
     return text.set(text.str.contains(f"{_ALWAYS}|{_AMONG_NUMBERS}"), None)
 
 
-def is_gap(spelling: pl.Series) -> pl.Series:
+def find_gaps(spellings: Collection[str]) -> set[str]:
     """The same for the distinct values of a category, in which "none", "-" and even "NA" can be real."""
-    gap = spelling.str.contains(_ALWAYS)
-    others = spelling.filter(~gap & ~spelling.is_in(["-", "."]))
-    if len(others) > 1 and others.str.contains("^[A-Z]{2}$").all():  # codes of countries or regions
-        gap &= spelling != "NA"
-    if others.str.contains(r"^\w").all():
-        gap |= spelling.is_in(["-", "."])
-    return gap
+    gaps = set(filter(re.compile(_ALWAYS).match, spellings))
+    others = {*spellings} - gaps - {"-", "."}
+    if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", other) for other in others):  # codes of countries or regions
+        gaps.discard("NA")
+    if all(map(re.compile(r"\w").match, others)):
+        gaps |= {"-", "."}.intersection(spellings)
+    return gaps

@@ -11,9 +11,9 @@ import polars as pl
 from nearkin.errors import InputError
 from nearkin.options import Reading
 from nearkin.tables.cells import Array, Cells, as_text, counted, listing, name_key, tidy_names
-from nearkin.tables.dates import read_dates
+from nearkin.tables.dates import like_date, read_dates
 from nearkin.tables.gaps import without_gaps
-from nearkin.tables.numbers import read_numbers
+from nearkin.tables.numbers import like_number, read_numbers
 
 _HEAD, _TITLES, _FOOTERS = 200, 50, 12  # rows looked at
 _TOTAL = re.compile(
@@ -58,16 +58,18 @@ def join(grids: Sequence[Grid]) -> Grid:
 
 
 def _filled(row: Row) -> int:
-    return sum(cell is not None for cell in row)
+    return len(row) - row.count(None)
 
 
 def _forms(rows: list[list[str | None]]) -> Array:
     """For each cell: 0 if it is missing, 1 if it is a number or a date, 2 if it is other text."""
     text = without_gaps(pl.Series([cell for row in rows for cell in row], dtype=pl.String))
-    distinct = text.drop_nulls().unique()
-    quantities = distinct.filter(read_numbers(distinct).any | read_dates(distinct).any)
-    forms = np.where(text.is_null(), 0, np.where(text.is_in(quantities.implode()).fill_null(False), 1, 2))
-    return forms.reshape(len(rows), -1)
+    quantity = text.cast(pl.Float64, strict=False).is_finite().fill_null(False)
+    rest = text.filter(~quantity).drop_nulls().unique()
+    for like, read in (like_number, read_numbers), (like_date, read_dates):
+        if len(likely := rest.filter(like(rest))):
+            quantity |= text.is_in(likely.filter(read(likely).any).implode()).fill_null(False)
+    return np.where(text.is_null(), 0, np.where(quantity, 1, 2)).reshape(len(rows), -1)
 
 
 def _quantities(forms: Array) -> Array:
@@ -134,7 +136,7 @@ def _find_layout(grid: Grid, request: Request, notes: list[str]) -> _Layout:
         return _looks_like_header([rows[other] for other in below], forms[below], request.expected is None)
 
     keys = {name_key(name) for name in request.expected or () if name}
-    matches = {at: len(keys & {name_key(cell) for cell in rows[at] if cell}) for at in used[:_TITLES]}
+    matches = {at: len(keys & {name_key(cell) for cell in rows[at] if cell}) if keys else 0 for at in used[:_TITLES]}
     top = max(matches, key=matches.__getitem__)
     named = request.reading.header
     if matches[top] and named is not False and (2 * matches[top] >= _filled(rows[top]) or is_header(top)):
@@ -269,8 +271,8 @@ class _Tidier:
 
 
 def _blank(grid: Grid) -> Array:
-    rows = np.arange(len(grid.lines))
-    for column in grid.frame:  # few rows outlast the first column
+    rows, columns = np.arange(len(grid.lines)), grid.frame.get_columns()
+    for column in sorted(columns, key=pl.Series.null_count):  # few rows outlast the fullest column
         rows = rows[as_text(column if len(rows) == len(column) else column.gather(rows)).is_null().to_numpy()]
         if not len(rows):
             break

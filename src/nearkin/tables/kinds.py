@@ -5,12 +5,12 @@ import re
 import numpy as np
 import polars as pl
 
-from nearkin.tables.categories import MISSING, encode, find_levels
+from nearkin.tables.categories import MISSING, Levels, encode, find_levels
 from nearkin.tables.cells import Array, as_text, listing, quote
 from nearkin.tables.columns import Column, Kind, Parser, Quantities
-from nearkin.tables.dates import read_dates
+from nearkin.tables.dates import like_date
 from nearkin.tables.gaps import without_gaps
-from nearkin.tables.numbers import read_numbers
+from nearkin.tables.numbers import like_number
 
 ID_NAME = re.compile(
     r"(?:^|[\W_])(?i:id|uuid|guid)(?:$|[\W_\d])|[a-z](?:ID|Id)$|^(?i:(?:user|row|customer|patient|order)id)$"
@@ -18,6 +18,7 @@ ID_NAME = re.compile(
 _SERIAL_NAME = re.compile(
     r"(?i)(?:^|[\W_])(?:no|nr|key|code|index|idx|row|rowname|serial|ref|phone)s?\.?$|number$|^#$|^unnamed: \d+$"
 )
+_MANY = 10_000  # spellings, which are then counted as they stand to tell a category from an ID or text
 
 
 def _distinct(values: Array) -> int:
@@ -32,26 +33,27 @@ def _mostly(found: Quantities) -> bool:
     return bad <= good // 4 and _distinct(found.values) > 10
 
 
+def _hints(cells: pl.Series) -> tuple[bool, bool]:
+    """Whether half of a sample has the shape of numbers, and of dates. This saves reading words as both."""
+    if cells.dtype.is_numeric():
+        return True, False
+    some = without_gaps(as_text(cells.gather_every(1 + len(cells) // 2000)))
+    return 2 * like_number(some).sum() >= some.count(), 2 * like_date(some).sum() >= some.count()
+
+
 def _quantities(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
     cells = parser.cells.frame[name]
     if cells.dtype.is_temporal():
         return "date", parser.dates(name)
-    some = None
-    if cells.dtype == pl.String and (head := cells.head(64)).cast(pl.Float64, strict=False).count() < max(
-        head.count(), 1
-    ):
-        # A sample saves reading a long column of words as numbers and then as dates.
-        some = without_gaps(as_text(cells.gather_every(1 + len(cells) // 2000))).drop_nulls()
-    elif not (cells.dtype == pl.String or cells.dtype.is_numeric()):
-        some = without_gaps(as_text(cells)).drop_nulls().unique()
-    if some is None or 2 * read_numbers(some).any.sum() >= len(some):
+    numbers, dates = (True, False) if name in parser.plain else _hints(cells)
+    if numbers:
         found = parser.numbers(name)
         codes = (
             found.unit and (found.doubt or found.bad.any()) and not as_text(cells).str.contains(r"\d\s|^\p{Sc}").any()
         )
         if _mostly(found) and not (codes and _distinct(found.values) <= 20):
             return "number", found
-    if some is not None and 2 * read_dates(some).any.sum() >= len(some) and _mostly(found := parser.dates(name)):
+    if dates and _mostly(found := parser.dates(name)):
         return "date", found
     return None
 
@@ -66,7 +68,7 @@ def _is_numbered(parser: Parser, name: str, known: Array) -> bool:
     width = known.max() - known.min() + 1
     if width < 0.8 * count or (distinct := _distinct(known)) < 0.8 * count:
         return False
-    leading = name == cells.frame.columns[0]
+    leading = name == cells.frame.to_series().name
     if distinct >= 0.99 * count:
         years = known.min() > 1500 and known.max() < 2200
         if (_SERIAL_NAME.search(name) and width == count) or (leading and cells.named and name == "column_1"):
@@ -126,7 +128,9 @@ def _kind_of_words(name: str, text: pl.Series, levels: int) -> Kind:
 
 def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str]) -> tuple[Column, Array | None]:
     text = as_text(parser.cells.frame[name])
-    levels = find_levels(text)
+    if kind is None and len(text) > _MANY < (distinct := text.drop_nulls().n_unique()):
+        kind = _kind_of_words(name, text, distinct)
+    levels = Levels((), False, []) if kind in ("id", "text") else find_levels(text)
     if kind is None and levels.names:
         kind = _kind_of_words(name, text, len(levels.names))
     if kind in ("id", "text"):

@@ -48,8 +48,8 @@ def _by_position(cells: Cells, schema: Schema) -> dict[str, str]:
 def pair_columns(cells: Cells, schema: Schema) -> dict[str, str]:
     """For each training column that the new rows have, its name there."""
     given = cells.frame.columns
-    keys = {name_key(name): name for name in given if name not in schema.names}
-    exact = set(given)
+    exact, known = set(given), set(schema.names)
+    keys = {name_key(name): name for name in given if name not in known}
     pairs = {name: name if name in exact else keys.get(name_key(name), "") for name in schema.names if name}
     pairs = {name: theirs for name, theirs in pairs.items() if theirs}
     if not cells.named or not (schema.named or pairs):
@@ -58,13 +58,15 @@ def pair_columns(cells: Cells, schema: Schema) -> dict[str, str]:
 
 
 def _in_known_unit(parser: Parser, name: str, column: Column, found: Quantities, notes: list[str]) -> Quantities:
+    if found.unit == column.unit:
+        return found
     known = found.values[~np.isnan(found.values)]
     if found.unit == "%" and not column.unit and -1 <= column.low <= column.high <= 1:
         return found._replace(values=found.values / 100)  # training wrote shares as fractions
     if column.unit == "%" and not found.unit and column.low > 1 and known.any() and (np.abs(known) <= 1).all():
         notes.append(f"Training has {quote(column.name)} in percent, so {known.max():g} is taken as {known.max():.0%}.")
         return found._replace(values=found.values * 100)
-    if found.unit and column.unit and found.unit != column.unit:
+    if found.unit and column.unit:
         row = first(as_text(parser.cells.frame[name]).str.to_lowercase().str.contains(found.unit, literal=True))
         raise InputError(
             f"{parser.cells.at(row, name)} is in {quote(found.unit)}, but training is in {quote(column.unit)}. "
@@ -89,7 +91,8 @@ def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tupl
     if column.kind == "category":
         text = as_text(parser.cells.frame[name])
         codes = encode(text, column.levels, column.cased)
-        if unseen := text.filter(codes == UNSEEN).unique(maintain_order=True).to_list():
+        if (codes == UNSEEN).any():
+            unseen = text.filter(codes == UNSEEN).unique(maintain_order=True).to_list()
             notes.append(
                 f"Training has no {listing(unseen)} in {quote(column.name)} "
                 f"({counted((codes == UNSEEN).sum(), 'row')})."
@@ -99,18 +102,20 @@ def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tupl
         found = parser.dates(name, column)
     else:
         found = _in_known_unit(parser, name, column, parser.numbers(name, column), notes)
-    if found.bad.sum() > (~np.isnan(found.values)).sum():
+    if found.bad.any() and found.bad.sum() > (~np.isnan(found.values)).sum():
         raise InputError(
             f"{parser.complaint(name, column.kind, found)}, as it is in training. Mend it, or leave it empty."
         )
-    return replace(column, style=found.style or column.style), parser.accept(name, column.kind, found, notes)
+    settled = replace(column, style=found.style) if found.style else column
+    return settled, parser.accept(name, column.kind, found, notes)
 
 
 def conform(cells: Cells, schema: Schema, reading: Reading, also: Sequence[Column] = ()) -> Table:
     """New rows with the training table's names and kinds. `also` are further columns that they must have."""
     pairs, columns = pair_columns(cells, schema), (*schema.needed, *also)
+    taken = set(pairs.values())
+    spare = [name for name in cells.frame.columns if name not in taken]
     if lacking := [column.name for column in columns if column.name not in pairs]:
-        spare = [name for name in cells.frame.columns if name not in pairs.values()]
         hint = next(
             (
                 f"It has {quote(name)}. {hint}"
@@ -128,7 +133,8 @@ def conform(cells: Cells, schema: Schema, reading: Reading, also: Sequence[Colum
     read = [read_as(parser, pairs[column.name], column, notes) for column in columns]
     if not cells.named:
         _check_positions(cells, read, pairs)
-    if twice := [c.name for c in columns if f"{pairs[c.name]}_2" in cells.frame and f"{c.name}_2" not in schema.names]:
+    seconds = {name.removesuffix("_2") for name in spare if name.endswith("_2")}
+    if twice := [c.name for c in columns if pairs[c.name] in seconds and f"{c.name}_2" not in schema.names]:
         notes.append(f"{cells.origin} has a second {quote(twice[0])}, which is not used.")
     frame = cells.frame[:, list(pairs.values())]
     frame.columns = list(pairs)

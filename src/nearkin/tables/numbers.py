@@ -38,6 +38,11 @@ class Readings(NamedTuple):
         return None if lead == 0 else "point" if lead > 0 else "comma"
 
 
+def like_number(text: pl.Series) -> pl.Series:
+    """A quick test that every number passes."""
+    return text.str.normalize("NFKC").str.contains(_SHAPE)
+
+
 def read_numbers(text: pl.Series) -> Readings:
     parts = text.str.normalize("NFKC").str.extract_groups(_SHAPE).struct.unnest()
     digits = pl.col("digits").str.replace_all(r"[\s'\u2019]", "")
@@ -54,16 +59,6 @@ def read_numbers(text: pl.Series) -> Readings:
 
     unit = pl.coalesce("unit", "money").str.to_lowercase().str.strip_chars_end(".")
     return Readings(*parts.select(point=value(".", ","), comma=value(",", "."), unit=unit))
-
-
-def plain_numbers(cells: pl.Series, cast: pl.Series | None) -> pl.Series | None:
-    """The quick way for a clean column: its values, if every cell is empty or a finite number as programs write it."""
-    if not (cells.dtype.is_numeric() or cells.dtype == pl.String):
-        return None
-    values = cells.cast(pl.Float64, strict=False) if cast is None else cast
-    if values.null_count() != cells.null_count() or values.is_infinite().any():
-        return None
-    return values
 
 
 def show_number(value: float) -> str:

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import IO, Any, NamedTuple
 
 import charset_normalizer
@@ -52,15 +52,19 @@ def _choose_dialect(text: str, request: Request) -> _Dialect:
             raise InputError(f"--separator takes one character, 'tab' or 'space', not {quote(given)}.")
         return _Dialect(separator, mark)
 
+    present = [separator for separator in _SEPARATORS if separator in head]
+
     def merit(separator: str) -> tuple[float, float]:
         records = list(_Dialect(separator, mark).records(lines))
         size, count = Counter(map(len, records[::-1])).most_common(1)[0]
         if size == 1 or (separator == " " and count < 0.7 * len(lines)):
             return 0.0, 0.0
+        if len(present) == 1:
+            return count / len(lines), 0.0
         cells = pl.Series(list(islice(chain.from_iterable(records[-20:]), 2000)), dtype=pl.String).str.strip_chars()
         return count / len(lines), float(read_numbers(cells).any.sum()) / len(cells)
 
-    merits = {separator: merit(separator) for separator in _SEPARATORS if separator in head}
+    merits = {separator: merit(separator) for separator in present}
     if " " in merits and not any(merits[other][0] > 0.5 for other in merits if other != " "):
         merits[" "] = (2 * merits[" "][0], 0.0)
     elif " " in merits and merits[" "][1] < 0.5:  # spaces lie within cells, unless they part mostly numbers
@@ -80,25 +84,31 @@ def _rectangle(text: str, dialect: _Dialect, line: int) -> Grid | None:
     width, lengths = len(next(dialect.records([lines[0]]), [])), lines.str.len_bytes()
     if not 1 < width <= limits.COLUMNS or (lengths > limits.CELL_CHARACTERS).any():
         return None
-    if dialect.quote in text:
+    bare = lines  # without quoted parts, so that every separator counts
+    if quoted := dialect.quote in text:
         mark, separator = dialect.quote, pl.escape_regex(dialect.separator)
         cell = f"(?:{mark}(?:[^{mark}]|{mark}{mark})*{mark}|[^{mark}{separator}]*)"
         if not lines.str.contains(f"^{cell}(?:{separator}{cell})*$").all():
             return None
-        counts = lines.str.replace_all(f"{mark}[^{mark}]*{mark}", "").str.count_matches(dialect.separator, literal=True)
-        even = (counts == width - 1).all()
-    else:  # the same count, several times faster: each line must hold the first and the last of its share
-        marks, ends = (
-            np.flatnonzero(np.frombuffer(data, np.uint8) == ord(dialect.separator)),
-            (lengths + 1).cum_sum().to_numpy(),
-        )
-        even = len(marks) == len(lines) * (width - 1) and bool(
-            (marks[width - 2 :: width - 1] < ends).all() and (marks[width - 1 :: width - 1] >= ends[:-1]).all()
-        )
-    if not even:
+        bare = lines.str.replace_all(f"{mark}[^{mark}]*{mark}", "")
+
+    def counts(some: pl.Series) -> pl.Series:
+        return some.str.count_matches(dialect.separator, literal=True)
+
+    total = counts(bare).sum() if quoted else np.count_nonzero(np.frombuffer(data, np.uint8) == ord(dialect.separator))
+    if total != len(lines) * (width - 1):
         return None
-    schema = dict.fromkeys(map(str, range(width)), pl.String)
-    frame = pl.read_csv(data, has_header=False, separator=dialect.separator, quote_char=dialect.quote, schema=schema)
+    frame = pl.read_csv(
+        data,
+        has_header=False,
+        separator=dialect.separator,
+        quote_char=dialect.quote if quoted else None,
+        schema=dict.fromkeys(map(str, range(width)), pl.String),
+        truncate_ragged_lines=True,
+    )
+    # With the right total, no line is too long unless another is too short, and that one has no last cell.
+    if len(frame) != len(lines) or (counts(bare.filter(frame[:, -1].is_null())) < width - 1).any():
+        return None
     return Grid(frame, np.arange(line, line + len(frame)), np.full(len(frame), width))
 
 
@@ -130,10 +140,9 @@ def _any_shape(text: str, rest: Iterator[str], dialect: _Dialect, line: int, ori
         raise InputError(
             f"{origin}, line {lines[sizes.argmax()]} has {width:,} cells, far more than its table can have."
         )
-    for record in records:
-        record += [""] * (width - len(record))
-    columns = {str(at): pl.Series(column, dtype=pl.String) for at, column in enumerate(zip(*records, strict=True))}
-    return Grid(pl.DataFrame(columns), np.array(lines), sizes.clip(1)), reader.line_num
+    columns = [[cell or None for cell in column] for column in zip_longest(*records)] or [[None] * len(records)]
+    frame = pl.DataFrame(columns, dict.fromkeys(map(str, range(width)), pl.String), orient="col")
+    return Grid(frame, np.array(lines), sizes.clip(1)), reader.line_num
 
 
 def _swallows_rows(cell: str, dialect: _Dialect, records: list[list[str]]) -> bool:
