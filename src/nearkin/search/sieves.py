@@ -90,8 +90,10 @@ class Sieves:
 
         if method == "scan" or (method == "auto" and self._finer is CodedPanels and frame.width > _NARROW // 2):
             return build_scan()
-        if method == "tree" or frame.width <= _NARROW // 2 or self._count <= 4 * LEAF:
+        if method == "tree" or frame.width <= _NARROW // 2:
             return Tree(frame, rows, self._threads)
+        if self._count <= 8 * LEAF:  # a trial would cost more than a wrong choice
+            return Tree(frame, rows, self._threads) if frame.width <= 4 * _NARROW else build_scan()
         probes, wanted, everything = rows.take(sample(self._count, _PROBES)), Wanted(_PROBE_K), slice(0, self._count)
         affordable = self._break_even(frame.width)
         scan = None
@@ -111,12 +113,21 @@ class Sieves:
         """The share of the rows that a tree can visit in the time of a scan. Costs are in units of a leaf's column."""
         per_column = (0.075 if BYTE_DOT.query_levels == 127 and BYTE_DOT.instruction else 0.2) if self._bytes else 0.45
         # A scan also meets more rows that only seem near than a tree does, which starts among the nearest.
-        return (1.5 + per_column * width) / (5 + width) + 2500 / self._count
+        return (1.5 + per_column * width + 40_000 / self._count) / (5 + width)
 
 
 def _unprunable(frame: Frame, rows: DenseRows, probes: DenseRows, radii: Array) -> float:
-    """A low estimate of the share of rows that a tree must visit: those that seem near in the columns it can split."""
+    """A low estimate of the share of rows that a tree must visit.
+
+    They seem near in the columns that it can split. They also lie within a few radii, since in data of few true
+    dimensions a leaf is small in the other columns too.
+    """
     points, queries = frame.place(rows.take(sample(rows.shape[0], 128))), frame.place(probes)
+
+    def share(gaps: Array, reach: Array) -> float:
+        distances = np.linalg.norm(gaps, frame.geometry.norm.p, axis=2)
+        return float(((distances > 0) & (distances <= reach[:, None])).mean())
+
     columns = np.argsort(points.var(axis=0))[-(rows.shape[0] // LEAF).bit_length() :]
-    distances = np.linalg.norm(points[:, columns] - queries[:, None, columns], frame.geometry.norm.p, axis=2)
-    return float(((distances > 0) & (distances <= radii[:, None])).mean())
+    split = share(points[:, columns] - queries[:, None, columns], radii)
+    return min(split, share(points[::8] - queries[:, None], 3 * radii))
