@@ -51,11 +51,11 @@ def trial(contender, splits):
 
 def with_noise(split):
     random = np.random.default_rng(0)
-    train, test = (
-        frame.join(pd.DataFrame(random.normal(size=(len(frame), 50)), frame.index).add_prefix("noise_"))
-        for frame in (split.train, split.test)
-    )
-    return split._replace(train=train, test=test)
+
+    def noisy(frame):
+        return frame.join(pd.DataFrame(random.normal(size=(len(frame), 50)), frame.index).add_prefix("noise_"))
+
+    return split._replace(train=noisy(split.train), test=noisy(split.test))
 
 
 def main():

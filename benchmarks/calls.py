@@ -7,7 +7,7 @@ import ctypes
 import gc
 import json
 import sys
-import time
+import timeit
 import warnings
 
 import numpy as np
@@ -120,16 +120,16 @@ def arrays(ours, P, y, Q, amounts):
 
 
 def measure(call):
-    """The best seconds, and the megabytes by which the last run raised the process's size."""
+    """The best seconds, and the megabytes by which one more run raises the process's size."""
     times = []
-    while not times or (sum(times) < 10 * PATIENCE if len(times) < 2 else sum(times) < PATIENCE and len(times) < 8):
-        gc.collect()
-        if sys.platform == "linux":  # or memory that was freed but kept would hide the peak
-            ctypes.CDLL(None).malloc_trim(0)
-        forget_peak()
-        idle, start = memory("VmRSS"), time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+    while not times or (sum(times) < 10 * PATIENCE if len(times) < 2 else sum(times) < PATIENCE and len(times) < 20):
+        times.append(timeit.timeit(call, number=1))
+    gc.collect()
+    if sys.platform == "linux":  # or memory that was freed but kept would hide the peak
+        ctypes.CDLL(None).malloc_trim(0)
+    forget_peak()
+    idle = memory("VmRSS")
+    call()
     return min(times), (memory("VmHWM") - idle) / 1e6
 
 

@@ -226,6 +226,22 @@ def test_similar_compares_by_the_columns_that_new_rows_have(tmp_path):
         nearkin.similar(table, {"weight": 8, "hieght": 2})
 
 
+def test_similar_takes_a_stored_row_by_its_name():
+    table = {"title": [*"abcdefgh", "Twin", "twin"], "x": np.arange(10) ** 2 + 0.5, "y": np.arange(10) / 9}
+    found = nearkin.similar(table, {"Title": ["D", "a"]}, k=2, id="title")
+    assert found.select("query", "title").rows() == [(1, "c"), (1, "e"), (2, "b"), (2, "c")]
+    assert len(nearkin.similar(nearkin.fit(table, id="title"), {"title": "a"}, radius=1e9)) == 9
+    for name, message in ("z", "names no row"), ("twin", "names lines 9, 10"):
+        with pytest.raises(InputError, match=message):
+            nearkin.similar(table, {"title": name}, id="title")
+
+
+@pytest.mark.parametrize("spelling", [["1", "0"], ["Y", "n"], ["yes", "No"], [1.0, 0.0]])
+def test_new_rows_may_spell_yes_and_no_another_way(spelling):
+    model = nearkin.fit({"member": ["TRUE", "FALSE"] * 4, "price": ["low", "high"] * 4})
+    assert model.predict({"member": spelling})["prediction"].to_list() == ["low", "high"]
+
+
 def test_similar_rows_need_no_target():
     found = nearkin.similar({"name": list("abcdefghij"), "x": np.arange(10) * 1.5}, {"x": [4.4, 99]}, k=2, scale="none")
     assert found.select("query", "line", "name").rows() == [(1, 4, "d"), (1, 3, "c"), (2, 10, "j"), (2, 9, "i")]

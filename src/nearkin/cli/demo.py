@@ -26,10 +26,8 @@ def _write_table(path: Path) -> None:
 
 def run_demo(folder: Path | None) -> None:
     with tempfile.TemporaryDirectory() as spare:
-        path, typed = (
-            (folder or Path(spare)) / "shirts.csv",
-            " ".join(f"{name}={value}" for name, value in NEW_ROW.items()),
-        )
+        path = (folder or Path(spare)) / "shirts.csv"
+        typed = " ".join(f"{name}={value}" for name, value in NEW_ROW.items())
         _write_table(path)
         head = "\n".join(shirts_csv().splitlines()[:5])
         show(f"Which shirt size fits a new customer? shirts.csv holds 400 synthetic ones:\n\n{head}\n...")

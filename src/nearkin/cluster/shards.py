@@ -81,8 +81,7 @@ def combine(parts: list[Hits], most: int) -> Hits:
 
 def others(hits: Hits, first: int, most: int) -> Hits:
     """For queries that are the stored rows from `first` on."""
-    kept = without_own(Hits(hits.offsets.copy(), hits.rows - first, hits.distances.copy()), most)
-    return kept._replace(rows=kept.rows + first)
+    return without_own(Hits(*map(np.array, hits)), most, first + np.arange(len(hits.offsets) - 1))
 
 
 def column_of(hits: Hits, field: str, k: int) -> Array:

@@ -31,14 +31,14 @@ class Density:
     def _reach_past_copies(self, firsts: Array) -> None:
         """Among over k equal rows the density would be infinite, so they reach to the nearest row that differs."""
         index, k = self._electorate.index, 2
-        while len(stuck := np.flatnonzero(self._reach == 0)) and k < 2 * len(firsts):
+        while len(stuck := np.flatnonzero(self._reach == 0)):
             hits = index.neighbourhoods(index.stored(firsts[stuck]), min(k, len(firsts)))
             nearest = np.full(len(stuck), np.inf)
             np.minimum.at(nearest, hits.owners(), np.where(hits.distances > 0, hits.distances, np.inf))
-            self._reach[stuck], k = (
-                np.where(nearest < np.inf, nearest, 0),
-                4 * k if 4 * k < len(firsts) or k >= len(firsts) else len(firsts),
-            )
+            self._reach[stuck] = np.where(nearest < np.inf, nearest, 0)
+            if k >= len(firsts):
+                break
+            k *= 4
 
     def _votes(self, poll: Poll) -> Array:
         votes = weigh(poll, Rule(float(self._k))) * poll.mass

@@ -14,7 +14,8 @@ from nearkin.compiled.threads import spans
 from nearkin.learn.contrast import RIVALS, Contest, gradient, make_contest
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.ramps import Basis, Places, multiply, padded
-from nearkin.search import Index
+from nearkin.search import Hits, Index
+from nearkin.search.hits import without_own
 
 _ANCHORS, _STEPS = 3000, 14  # a round is one search, then this many steps
 _BATCH = 384  # the most anchors in one step
@@ -135,10 +136,9 @@ class Learner:
         """Each anchor against its nearest other points, in batches."""
         points = points[:, : len(self.basis.columns)]
         index = Index(points, "euclidean" if squares else "manhattan", threads=threads)
-        found = index.query(points[anchors], min(RIVALS + 1, len(rows)))[1]
-        others = found != anchors[:, None]
-        others[others.all(axis=1), -1] = False
-        rivals, batches = found[others].reshape(len(anchors), -1), -(-len(anchors) // _BATCH)
+        count = min(RIVALS, len(rows) - 1)
+        rivals = without_own(Hits.of(*index.query(points[anchors], count + 1)), count, anchors).rows.reshape(-1, count)
+        batches = -(-len(anchors) // _BATCH)
         targets, importance = self._targets[rows], self._importance[rows]
         pairs = zip(np.array_split(anchors, batches), np.array_split(rivals, batches), strict=True)
         return [make_contest(*pair, targets, importance, self._classes) for pair in pairs]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -53,6 +53,11 @@ class Answers(NamedTuple):
         return Answers(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
+def stated_index(space: Space, values: Array, **parameters: Any) -> Index:
+    """An index of these rows whose distances are fit to show: never squared."""
+    return Index(space.points(values), "euclidean" if space.metric == "sqeuclidean" else space.metric, **parameters)
+
+
 class Jury:
     """The training rows in one space."""
 
@@ -77,11 +82,10 @@ class Jury:
         )
 
     def distances(self, query: Array, values: Array) -> Array:
-        """From one row to each of some others, as a user would state them: never squared."""
+        """From one row to each of some others, as a user would state them."""
         if not len(values):
             return np.empty(0)
-        metric = "euclidean" if self.space.metric == "sqeuclidean" else self.space.metric
-        index = Index(self.space.points(values), metric, **self._parameters)
+        index = stated_index(self.space, values, **self._parameters)
         distances, rows = index.query(self.space.points(query), len(values))
         ordered: Array = distances[0, np.argsort(rows[0])]
         return ordered

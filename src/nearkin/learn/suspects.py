@@ -74,9 +74,7 @@ def outliers(examples: Examples, threads: int) -> list[tuple[int, int, float]]:
 
 
 def _by_one_column(examples: Examples, column: int) -> float:
-    """The share of guessing's error that goes when half of the rows are predicted by the other's next value in the
-    column.
-    """
+    """The share of guessing's error that goes when each odd row is predicted by the nearest even row in the column."""
     known, asked = examples.take(slice(0, None, 2)), examples.take(slice(1, None, 2))
     order, values = np.argsort(known.values[:, column], kind="stable"), asked.values[:, column]
     ranked = known.values[order, column]

@@ -1,6 +1,4 @@
-"""What looks wrong in a table: doubtful labels, outliers, conflicting duplicates, and columns that give the target
-away.
-"""
+"""What looks wrong in a table: doubtful labels, outliers, conflicting duplicates, and leaks."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -76,13 +74,9 @@ def audit_training(training: Training) -> Audit:
         return {"line": int(training.lines[row]), "name": training.name_of(row)}
 
     def expected(value: float) -> str | None:
-        return (
-            target.show(training.labels[int(value)])
-            if examples.classes
-            else show(value)
-            if target.kind == "number"
-            else target.show(value)
-        )
+        if examples.classes:
+            return target.show(training.labels[int(value)])
+        return show(value) if target.kind == "number" else target.show(value)
 
     labels = [
         where(row) | {"given": training.outcome(row), "expected": expected(value), "doubt": doubt}

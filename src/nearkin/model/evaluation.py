@@ -52,7 +52,8 @@ class Evaluation(Shown):
 
     def blocks(self) -> list[Block]:
         s, classes = self.scores, self.task == "classification"
-        measure, figure = ("accuracy", "{:.3f}".format) if classes else ("rmse", show)
+        name, figure = ("accuracy", "{:.3f}".format) if classes else ("RMSE", show)
+        measure = name.lower()
         rows = [
             ("nearkin", f"{figure(s[measure])} ± {figure(s['spread']) if classes else show(s['spread'], 2)}"),
             ("textbook kNN", figure(s["textbook"])),
@@ -61,7 +62,7 @@ class Evaluation(Shown):
         lines: list[Block] = [
             f"{quote(s['target'])} ({self.task}), scored on {counted(s['scored'], 'row')} by {s['method']}. "
             "The ± is one standard error.",
-            Listing(["", "accuracy" if classes else "RMSE"], rows),
+            Listing(["", name], rows),
         ]
         if not classes:
             lines.append(f"MAE {show(s['mae'])}, R² {'undefined' if s['r2'] is None else show(s['r2'], 3)}.")
@@ -71,11 +72,7 @@ class Evaluation(Shown):
                 f"is {s['balanced_accuracy']:.3f}."
             )
         if copies := s.get("copies"):
-            rest = (
-                f" On the others the {'accuracy' if classes else 'RMSE'} is {figure(copies[measure])}."
-                if measure in copies
-                else ""
-            )
+            rest = f" On the others the {name} is {figure(copies[measure])}." if measure in copies else ""
             lines.append(f"{copies['share']:.0%} of the scored rows have an exact copy in training.{rest}")
         if s.get("unseen_labels"):
             lines.append(f"Training lacks the label {listing(s['unseen_labels'])}. Those rows count as wrong.")
@@ -119,11 +116,12 @@ def _cross_validate(training: Training) -> tuple[_Trial, str]:
     scored, kinds = found[TEXTBOOK][0], row_kinds(examples.values)
     pairs = list(zip(folds, scored, strict=True))
     trial = _Trial(
-        examples.targets[np.concatenate(scored)],
-        *(_predicted(found[wishes][1], classes) for wishes in (training.wishes, TEXTBOOK)),
+        truth=examples.targets[np.concatenate(scored)],
+        ours=_predicted(found[training.wishes][1], classes),
+        textbook=_predicted(found[TEXTBOOK][1], classes),
         guess=np.concatenate([_guess(np.delete(examples.targets, fold), classes, len(rows)) for fold, rows in pairs]),
         copied=np.concatenate([np.isin(kinds[rows], np.delete(kinds, fold)) for fold, rows in pairs]),
-    )  # type: ignore[misc]
+    )
     return trial, f"{len(folds)}-fold cross-validation{' by group' * (training.subjects is not None)}"
 
 
@@ -134,10 +132,9 @@ def _test(training: Training, source: Any, options: Options) -> tuple[_Trial, li
     labelled = truth != -1 if target.kind == "category" else ~np.isnan(truth)
     if not labelled.any():
         raise InputError(f"{table.cells.origin} has no row with a {quote(target.name)} to score against.")
-    note(
-        *table.notes,
-        *([] if labelled.all() else [f"Not scored: {counted(int((~labelled).sum()), 'test row')} with no target."]),
-    )
+    note(*table.notes)
+    if not labelled.all():
+        note(f"Not scored: {counted(int((~labelled).sum()), 'test row')} with no target.")
     usable = table.usable(training.schema.needed)[labelled]
     truth, values, unseen = truth[labelled], values[labelled], []
     if examples.classes:
@@ -149,13 +146,10 @@ def _test(training: Training, source: Any, options: Options) -> tuple[_Trial, li
         answers = Predictor(design, examples, usable_cores()).answer_all(values)
         return np.where(usable, _predicted(answers, examples.classes), -2 if examples.classes else np.nan)
 
-    kinds, guess = (
-        row_kinds(np.vstack([values, examples.values])),
-        _guess(examples.targets, examples.classes, len(truth)),
-    )
-    return _Trial(
-        truth, answer(training.wishes), answer(TEXTBOOK), guess, np.isin(kinds[: len(truth)], kinds[len(truth) :])
-    ), unseen
+    kinds = row_kinds(np.vstack([values, examples.values]))
+    copied = np.isin(kinds[: len(truth)], kinds[len(truth) :])
+    guess = _guess(examples.targets, examples.classes, len(truth))
+    return _Trial(truth, answer(training.wishes), answer(TEXTBOOK), guess, copied), unseen
 
 
 def _score(predicted: Array, truth: Array, classes: int) -> tuple[float, float]:
@@ -170,52 +164,51 @@ def _score(predicted: Array, truth: Array, classes: int) -> tuple[float, float]:
     return unit * float(np.sqrt(squares.mean())), unit * float(squares.std() / 2 / np.sqrt(squares.sum() or 1))
 
 
+def _class_scores(trial: _Trial, classes: int) -> dict[str, Any]:
+    known = trial.truth >= 0
+    sizes = np.bincount(trial.truth[known], minlength=classes)
+    rights = np.bincount(trial.truth[trial.ours == trial.truth], minlength=classes)[sizes > 0] / sizes[sizes > 0]
+    scores: dict[str, Any] = {
+        "balanced_accuracy": float(rights.sum() / max(len(rights), 1)),
+        "unbalanced": bool(sizes.max() > 1.5 * sizes[sizes > 0].min(initial=sizes.max())),
+    }
+    if classes <= 1000:
+        cells = (trial.truth * classes + trial.ours)[known & (trial.ours >= 0)]
+        scores["confusion"] = np.bincount(cells, minlength=classes**2).reshape(classes, classes).tolist()
+    return scores
+
+
 def evaluate_training(training: Training, options: Options, test: Any = None) -> Evaluation:
     classes, training = training.examples.classes, training.ordered
     if test is None:
         (trial, method), unseen = _cross_validate(training), list[str]()
     else:
         (trial, unseen), method = _test(training, test, options), "a separate test table"
-    measure, (score, spread) = "accuracy" if classes else "rmse", _score(trial.ours, trial.truth, classes)
+    measure = "accuracy" if classes else "rmse"
+    score, spread = _score(trial.ours, trial.truth, classes)
     answered = trial.ours >= 0 if classes else ~np.isnan(trial.ours)
-    scores = {
+    scores: dict[str, Any] = {
         "task": training.task,
         "rows": len(training.lines if test is None else trial.truth),
         measure: score,
         "spread": spread,
-    }
-    scores |= {
-        name: _score(rival, trial.truth, classes)[0]
-        for name, rival in (("guessing", trial.guess), ("textbook", trial.textbook))
-    }
-    scores |= {
+        "guessing": _score(trial.guess, trial.truth, classes)[0],
+        "textbook": _score(trial.textbook, trial.truth, classes)[0],
         "target": training.target.name,
         "method": method,
         "scored": len(trial.truth),
         "unanswered": int((~answered).sum()),
     }
     if classes:
-        known = trial.truth >= 0
-        sizes = np.bincount(trial.truth[known], minlength=classes)
-        rights = np.bincount(trial.truth[trial.ours == trial.truth], minlength=classes)[sizes > 0] / sizes[sizes > 0]
-        scores |= {
-            "balanced_accuracy": float(rights.sum() / max(len(rights), 1)),
-            "unseen_labels": unseen,
-            "labels": training.classes.to_list(),
-        }
-        scores["unbalanced"] = bool(sizes.max() > 1.5 * sizes[sizes > 0].min(initial=sizes.max()))
-        if classes <= 1000:
-            cells = (trial.truth * classes + trial.ours)[known & answered]
-            scores["confusion"] = np.bincount(cells, minlength=classes**2).reshape(classes, classes).tolist()
+        scores |= {"labels": training.classes.to_list(), "unseen_labels": unseen, **_class_scores(trial, classes)}
     else:
         truth = trial.truth[answered]
         scores["mae"] = moments(np.abs(trial.ours[answered] - truth))[0]
         scores["r2"] = 1 - (score / moments(truth)[1]) ** 2 if truth.min() < truth.max() else None
     if trial.copied.mean() >= _MANY_COPIES:
-        fresh = ~trial.copied & (answered | bool(classes))
-        scores["copies"] = {"share": float(trial.copied.mean())} | (
-            {measure: _score(trial.ours[fresh], trial.truth[fresh], classes)[0]} if fresh.any() else {}
-        )
+        scores["copies"] = {"share": float(trial.copied.mean())}
+        if (fresh := ~trial.copied & (answered | bool(classes))).any():
+            scores["copies"][measure] = _score(trial.ours[fresh], trial.truth[fresh], classes)[0]
     return Evaluation(scores, trial.truth, trial.ours)
 
 

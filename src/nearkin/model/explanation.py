@@ -11,6 +11,7 @@ from nearkin.model.display import Block, Listing, Shown, show
 from nearkin.model.queries import Queries
 from nearkin.model.training import Training
 from nearkin.tables.cells import Array, as_text, counted, quote
+from nearkin.tables.columns import Column
 
 _NEIGHBOURS, _IN_GRID, _COLUMNS = 10, 4, 8  # listed, shown side by side, and shown
 
@@ -79,14 +80,9 @@ class Explanation(Shown):
             line += f", likely between {show(result['low'])} and {show(result['high'])}"
         if "plausible" in result:
             line += f" (plausible: {show(result['plausible'])})"
-        return [
-            f"{line}.",
-            *(
-                [f"Take care: its {quote(result['unusual'])} is unlike anything in training."]
-                if result["unusual"]
-                else []
-            ),
-        ]
+        if result["unusual"]:
+            return [f"{line}.", f"Take care: its {quote(result['unusual'])} is unlike anything in training."]
+        return [f"{line}."]
 
     def _grid(self) -> Listing:
         shown = self.neighbours[:_IN_GRID]
@@ -103,21 +99,14 @@ class Explanation(Shown):
             if name in chosen
         ]
         if rest := [name for name in self.row if name not in chosen]:
-            rows.append(
-                [
-                    f"{len(rest)} others",
-                    "",
-                    *(cell("...", sum(n.adjustments.get(name, 0) for name in rest)) for n in shown),
-                ]
-            )
+            sums = (sum(n.adjustments.get(name, 0) for name in rest) for n in shown)
+            rows.append([counted(len(rest), "other"), "", *(cell("...", amount) for amount in sums)])
         rows.append([self.target, "", *(cell(n.target, sum(n.adjustments.values())) for n in shown)])
         return Listing(["", "new row", *(neighbour.name for neighbour in shown)], rows)
 
     def _sum(self) -> Listing:
-        ranked, what = (
-            list(self.adjustments.items()),
-            f"vote for {self.prediction}" if self.task == "classification" else "mean",
-        )
+        ranked = list(self.adjustments.items())
+        what = f"vote for {self.prediction}" if self.task == "classification" else "mean"
         named = min(_COLUMNS, sum(not self._is_slight(amount) for _, amount in ranked))
         parts = [(f"adjusted for {name}", amount) for name, amount in ranked[:named]]
         if (rest := ranked[named:]) and not self._is_slight(sum(amount for _, amount in rest)):
@@ -125,14 +114,8 @@ class Explanation(Shown):
         if self.limit:
             parts.append(("kept within the range seen", self.limit))
         rows = [(label, self._amount(amount)) for label, amount in parts]
-        return Listing(
-            ["how it adds up", ""],
-            [
-                (f"neighbours' {what}", self._amount(self.vote, False)),
-                *rows,
-                ("total", self._amount(self.total, False)),
-            ],
-        )
+        vote, total = (self._amount(amount, signed=False) for amount in (self.vote, self.total))
+        return Listing(["how it adds up", ""], [(f"neighbours' {what}", vote), *rows, ("total", total)])
 
     def blocks(self) -> list[Block]:
         if not self.neighbours:
@@ -141,17 +124,16 @@ class Explanation(Shown):
             (n.name, n.target, show(n.distance, 3), f"{n.share:.1%}", n.differs_most) for n in self.neighbours
         ]
         if self.others:
-            mean = (
-                f"{self._amount(self.others['outcome'], False)}"
-                f"{f' are {self.prediction}' * (self.task == 'classification')}"
-            )
+            mean = self._amount(self.others["outcome"], signed=False)
+            mean += f" are {self.prediction}" if self.task == "classification" else ""
             voters.append((counted(int(self.others["count"]), "other"), mean, "", f"{self.others['share']:.1%}", ""))
         table = Listing(["neighbour", self.target, "distance", "vote", "differs most in"], voters)
         return [*self._headline(), table, self._grid(), *([self._sum()] if self.adjustments else [])]
 
 
 def _ranked(amounts: Array, names: list[str]) -> dict[str, float]:
-    return {names[at]: float(amounts[at]) for at in np.argsort(-np.abs(amounts), kind="stable") if amounts[at]}
+    order = np.argsort(-np.abs(amounts), kind="stable")[: np.count_nonzero(amounts)]
+    return {names[at]: amount for at, amount in zip(order.tolist(), amounts[order].tolist(), strict=True)}
 
 
 def _neighbour(training: Training, parts: Breakdown, at: int) -> Neighbour:
@@ -160,10 +142,7 @@ def _neighbour(training: Training, parts: Breakdown, at: int) -> Neighbour:
     return Neighbour(
         name=training.name_of(row),
         line=int(training.lines[row]),
-        values={
-            column.name: column.show(value)
-            for column, value in zip(columns, training.examples.values[row], strict=True)
-        },
+        values=dict(zip(names, map(Column.show, columns, training.examples.values[row].tolist()), strict=True)),
         target=training.outcome(row),
         distance=float(parts.distances[at]),
         share=float(parts.shares[at]),
@@ -187,20 +166,11 @@ def explain(
     answers = predictor.answer(query)
     output = int(answers.labels[0]) if training.examples.classes else 0
     parts, total = break_down(predictor, query, output), float(answers.scores[0, output])
-    vote, adjustments, rest = (
-        float(parts.shares @ parts.outcomes),
-        parts.shares @ parts.adjustments,
-        parts.shares[_NEIGHBOURS:],
-    )
-    others = (
-        {
-            "count": len(rest),
-            "share": float(rest.sum()),
-            "outcome": float(rest @ parts.outcomes[_NEIGHBOURS:] / rest.sum()),
-        }
-        if len(rest)
-        else {}
-    )
+    vote, adjustments = float(parts.shares @ parts.outcomes), parts.shares @ parts.adjustments
+    others = {}
+    if len(rest := parts.shares[_NEIGHBOURS:]):
+        share = float(rest.sum())
+        others = {"count": len(rest), "share": share, "outcome": float(rest @ parts.outcomes[_NEIGHBOURS:]) / share}
     limited = not training.examples.classes and total in predictor.limits and adjustments.any()
     neighbours = [_neighbour(training, parts, at) for at in range(min(len(parts.rows), _NEIGHBOURS))]
     limit = total - vote - float(adjustments.sum()) if limited else 0.0

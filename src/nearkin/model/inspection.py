@@ -37,12 +37,8 @@ def choose_columns(cells: Cells, options: Options) -> Chosen:
         )
         return list(dict.fromkeys(find_column(part, names, cells.origin) for part in parts))
 
-    target, group, ids, ignored = (
-        one(options.target),
-        one(options.group),
-        several(options.id),
-        set(several(options.ignore)),
-    )
+    target, group = one(options.target), one(options.group)
+    ids, ignored = several(options.id), set(several(options.ignore))
     kinds: dict[str, Kind] = dict.fromkeys(ids, "id")
     for setting in options.kind:
         name, _, kind = setting.rpartition("=")

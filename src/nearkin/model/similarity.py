@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +12,15 @@ import polars as pl
 from nearkin.compiled.threads import spans
 from nearkin.errors import InputError, note
 from nearkin.learn.examples import Examples
-from nearkin.learn.predictor import Space
+from nearkin.learn.predictor import Space, stated_index
 from nearkin.model.inspection import choose_columns
 from nearkin.model.model import Model
 from nearkin.model.queries import read_queries, side_by_side
 from nearkin.model.training import feature_values, features_of, make_schema, make_wishes, prepare
 from nearkin.options import Options
-from nearkin.search import Hits, Index
+from nearkin.search.hits import Hits, without_own
 from nearkin.tables import limits
-from nearkin.tables.cells import Array, Cells, as_text, name_key
+from nearkin.tables.cells import Array, Cells, as_text, listing, name_key, quote
 from nearkin.tables.matching import Schema
 from nearkin.tables.sources import read_batches, read_cells
 from nearkin.tables.table import type_table
@@ -78,31 +79,57 @@ class Collection(NamedTuple):
         space = make_wishes(options).scaled(Examples(values, levels, np.zeros(len(values)), 0))
         return Collection(make_schema(table, features, target), space, values, cells.lines, shown)
 
+    def _look_up(self, new: Cells) -> Array | None:
+        """If the new rows are only an ID or a text, such as a title, the stored rows that they name."""
+        given, features = new.frame.to_series(), {column.name for column in self.schema.needed}
+        names = [name for name in self.shown.columns if name_key(name) == name_key(given.name) and name not in features]
+        if new.frame.width != 1 or not new.named or not names or names[0] == self.schema.target:
+            return None
+        stored, rows = as_text(self.shown[names[0]]).str.to_lowercase(), []
+        for at, name in enumerate(as_text(given).fill_null("")):
+            found = (stored == name.lower()).arg_true().to_numpy()
+            if len(found) != 1:
+                which = f"lines {listing(self.lines[found].tolist())}" if len(found) else "no row"
+                raise InputError(f"{new.at(at, given.name)}: {quote(name)} names {which}. It must name exactly one.")
+            rows.append(found[0])
+        return np.array(rows, np.int64)
+
+    def _queries(self, batches: Iterator[Cells], options: Options) -> Iterator[tuple[Array, Array, Array | None]]:
+        """Values, a mask of the usable ones, and their own rows if they are stored."""
+        first = next(batches)
+        if (own := self._look_up(first)) is None:
+            for queries in read_queries(chain([first], batches), self.schema, options):
+                yield queries.values, queries.usable, None
+        while own is not None:
+            yield self.values[own], np.ones(len(own), bool), own
+            own = next(map(self._look_up, batches), None)
+
     def nearest(self, batches: Iterable[Cells], options: Options) -> Iterator[pl.DataFrame]:
         """For each new row, its k nearest (5 unless told) or those within the radius."""
-        metric = "euclidean" if self.space.metric == "sqeuclidean" else self.space.metric
-        index, done = Index(self.space.points(self.values), metric), 0
-        k = min(options.k or 5, len(index))
-        for queries in read_queries(batches, self.schema, options):
-            usable = np.flatnonzero(queries.usable)
-            for span in spans(len(usable), 1 + (1 << 22) // (k if options.radius is None else len(index))):
-                points = self.space.points(queries.values[usable[span]])
-                radius = options.radius
-                hits = Hits.of(*index.query(points, k)) if radius is None else index.within(points, radius)
-                (offsets, rows, distances), owners = hits, hits.owners()
-                ours = {
-                    "query": done + usable[span][owners] + 1,
-                    "rank": np.arange(len(rows)) - offsets[owners] + 1,
-                    "distance": distances,
-                    "line": self.lines[rows],
-                }
-                found = [as_text(column) if column.dtype == pl.String else column for column in self.shown[rows]]
-                yield side_by_side(found, [pl.Series(name, values) for name, values in ours.items()], front=False)
-            done += len(queries.values)
+        index, radius, done = stated_index(self.space, self.values), options.radius, 0
+        k = options.k or 5 if radius is None else len(index)
+        for values, usable, own in self._queries(iter(batches), options):
+            usable_rows = np.flatnonzero(usable)
+            for span in spans(len(usable_rows), 1 + (1 << 22) // k):
+                asked = usable_rows[span]
+                points, most = self.space.points(values[asked]), min(k + (own is not None), len(index))
+                hits = Hits.of(*index.query(points, most)) if radius is None else index.within(points, radius)
+                yield self._table(hits if own is None else without_own(hits, k, own[span]), done + asked + 1)
+            done += len(values)
+
+    def _table(self, hits: Hits, numbers: Array) -> pl.DataFrame:
+        (offsets, rows, distances), owners = hits, hits.owners()
+        ranks = np.arange(len(rows)) - offsets[owners] + 1
+        ours = pl.DataFrame({"query": numbers[owners], "rank": ranks, "distance": distances, "line": self.lines[rows]})
+        found = [as_text(column) if column.dtype == pl.String else column for column in self.shown[rows]]
+        return side_by_side(found, ours.get_columns(), front=False)
 
 
 def similar(source: Any, new: Any, **options: Any) -> pl.DataFrame:
-    """The rows of a table or a model that are nearest to each new row, with their distances and line numbers."""
+    """The rows of a table or a model that are nearest to each new row, with their distances and line numbers.
+
+    `new` may instead name stored rows by one ID or text column, such as `{"title": "Alien"}`.
+    """
     settings = Options.named(options)
     cells = None if isinstance(source, Model) else read_cells(source, settings)
     rows = list(read_batches(new, settings, source.training.schema.names if cells is None else cells.frame.columns))

@@ -44,27 +44,9 @@ class Saved(NamedTuple):
 
 
 # These names and their fields are the format. To change one, raise VERSION and migrate in `_decode`.
-_RECORDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        Saved,
-        Training,
-        Schema,
-        Column,
-        Wishes,
-        Examples,
-        Design,
-        Panel,
-        Member,
-        Rule,
-        Scaled,
-        Warped,
-        Basis,
-        Trend,
-        Calibration,
-        Familiar,
-    )
-}
+_TABLE_RECORDS = Saved, Training, Schema, Column, Wishes, Examples
+_LEARNED_RECORDS = Design, Panel, Member, Rule, Scaled, Warped, Basis, Trend, Calibration, Familiar
+_RECORDS: dict[str, Any] = {kind.__name__: kind for kind in (*_TABLE_RECORDS, *_LEARNED_RECORDS)}
 
 
 def _encode(value: Any, arrays: list[Any]) -> Any:
@@ -104,12 +86,9 @@ def write(saved: Saved, path: Path) -> None:
     size, checksum = sum(array.nbytes for array in arrays), hashlib.sha256()
     if max(size, len(description)) > limits.UNPACKED_BYTES:
         raise InputError(f"The model would take {size:,} bytes, which is over the limit. Use fewer rows or columns.")
+    head = _HEAD.pack(MAGIC, VERSION, len(description), size)
     with replacing(path) as file:
-        for part in (
-            _HEAD.pack(MAGIC, VERSION, len(description), size),
-            description,
-            *(array.ravel().data for array in arrays),
-        ):
+        for part in head, description, *(array.ravel().data for array in arrays):
             checksum.update(part)
             file.write(part)
         file.write(checksum.digest())
@@ -175,40 +154,28 @@ def _check_basis(basis: Basis, width: int) -> int:
     return ramps
 
 
-def _check(saved: Saved) -> None:
-    """Kernels check no bounds, so every index and shape that they trust is checked here."""
-    training, examples, trend = saved.training, saved.training.examples, saved.design.trend
-    (count, width), columns = examples.values.shape, training.schema.needed
-    _require(
-        examples.targets.shape == training.lines.shape == (count,) and width == len(columns) == len(examples.levels)
-    )
-    _require(
-        training.labels.shape == (examples.classes,)
-        and examples.classes <= limits.CLASSES
-        and not np.isinf(examples.values).any()
-    )
-    _require(
-        _within(examples.targets, examples.classes, count) if examples.classes else np.isfinite(examples.targets).all()
-    )
-    _require(
-        all(
-            isinstance(cells, list) and len(cells) == count and all(isinstance(cell, str | None) for cell in cells)
-            for cells in training.ids.values()
-        )
-    )
-    _require(all(isinstance(name, str) for name in (*training.schema.names, *training.schema.ids)))
+def _check_training(training: Training) -> None:
+    examples, columns, names = training.examples, training.schema.needed, set(training.schema.names)
+    count, width = examples.values.shape
+    _require(examples.targets.shape == training.lines.shape == (count,) and width == len(columns))
+    _require(training.labels.shape == (examples.classes,) and examples.classes <= limits.CLASSES)
+    _require(not np.isinf(examples.values).any() and np.isfinite(examples.targets).all())
+    _require(not examples.classes or _within(examples.targets, examples.classes, count))
+    for cells in training.ids.values():
+        _require(isinstance(cells, list) and len(cells) == count and all(isinstance(c, str | None) for c in cells))
+    _require(all(isinstance(name, str) for name in (*names, *training.schema.ids)))
     for column, values in zip((*columns, training.target), (*examples.values.T, training.labels), strict=True):
-        _require(
-            column.kind in MEASURED
-            and all(isinstance(text, str) for text in (column.name, column.unit, *column.levels))
-        )
-        _require(
-            column.name in training.schema.names
-            and len(set(column.levels)) == len(column.levels)
-            and column.low <= column.high
-        )
+        _require(column.kind in MEASURED and column.name in names and column.low <= column.high)
+        _require(all(isinstance(text, str) for text in (column.unit, *column.levels)))
+        _require(len(set(column.levels)) == len(column.levels))
         _require(column.kind != "category" or ((values >= -1) & (values < len(column.levels))).all())
     _require(examples.levels == tuple(len(column.levels) for column in columns))
+
+
+def _check(saved: Saved) -> None:
+    """Kernels check no bounds, so every index and shape that they trust is checked here."""
+    _check_training(saved.training)
+    examples, trend, width = saved.training.examples, saved.design.trend, len(saved.training.schema.needed)
     if trend:
         _require(trend.slopes.shape == (_check_basis(trend.basis, width) + 1, examples.classes or 1))
         for at, offsets in zip(trend.level_columns, trend.level_offsets, strict=True):
@@ -216,13 +183,10 @@ def _check(saved: Saved) -> None:
     _require(len(saved.design.panels) <= 8)
     for space, members in saved.design.panels:
         if isinstance(space, Warped):
-            _require(
-                space.heights.shape == (_check_basis(space.basis, width),)
-                and len(space.turn) in (0, len(space.columns))
-            )
-        _require(
-            len(members) <= 64 and all(m.rule.k >= 1 and 0 <= m.rule.shape <= POWER and m.nugget >= 0 for m in members)
-        )
+            _require(space.heights.shape == (_check_basis(space.basis, width),))
+            _require(len(space.turn) in (0, len(space.columns)))
+        _require(len(members) <= 64)
+        _require(all(m.rule.k >= 1 and 0 <= m.rule.shape <= POWER and m.nugget >= 0 for m in members))
     if saved.calibration:
         _require(saved.calibration.misses.ndim == 1 and saved.calibration.knots.shape == saved.calibration.curves.shape)
         _require(len(saved.calibration.knots) == (1 if examples.classes else 3) and saved.calibration.knots.ndim == 2)

@@ -62,10 +62,8 @@ class _Tuned(Supervised, KQueries):
                 loss += losses(ballots, poll, truth[rows], rules, self._threads, "errors", share[rows])
         scores = isinstance(self, Classifier) - loss
         self.n_neighbors_, self.weights_ = settings[best(loss)]
-        self.best_params_, self.best_score_ = (
-            {"n_neighbors": self.n_neighbors_, "weights": self.weights_},
-            float(scores[best(loss)]),
-        )
+        self.best_params_ = {"n_neighbors": self.n_neighbors_, "weights": self.weights_}
+        self.best_score_ = float(scores[best(loss)])
         ks, shapes = zip(*settings, strict=True)
         self.cv_results_ = {"n_neighbors": np.array(ks), "weights": np.array(shapes), "score": scores}
         return self

@@ -22,6 +22,7 @@ from nearkin.model.model import Model, fit
 from nearkin.options import Options
 from nearkin.report.scatter import draw_regions, draw_rows
 from nearkin.report.style import BLUE, GREY, STYLE, label
+from nearkin.tables.cells import counted
 
 _BARS, _MATRIX = 15, 30
 
@@ -43,13 +44,9 @@ def _draw_k(figure: Figure, model: Model, row: Any) -> None:
         totals += losses(jury.ballots, poll, truth, rules, threads, "errors")
         count += len(truth)
     errors, axes = (totals / count).reshape(2, -1), figure.subplots()
-    for curve, name, style in zip(
-        errors if examples.classes else np.sqrt(errors),
-        ("one vote each", "weighted by distance"),
-        ("o-", "s--"),
-        strict=True,
-    ):
-        axes.plot(ks, curve, style, markersize=4, label=name)
+    uniform, weighted = errors if examples.classes else np.sqrt(errors)
+    axes.plot(ks, uniform, "o-", markersize=4, label="one vote each")
+    axes.plot(ks, weighted, "s--", markersize=4, label="weighted by distance")
     axes.set(
         xscale="log",
         xlabel="k, the number of neighbours",
@@ -63,9 +60,9 @@ def _draw_k(figure: Figure, model: Model, row: Any) -> None:
 
 def _draw_importance(figure: Figure, model: Model, row: Any) -> None:
     ranked = list(model.importance.items())
-    bars = ranked[:_BARS] + (
-        [(f"{len(ranked) - _BARS} others", sum(share for _, share in ranked[_BARS:]))] if len(ranked) > _BARS else []
-    )
+    bars, rest = ranked[:_BARS], ranked[_BARS:]
+    if rest:
+        bars.append((counted(len(rest), "other"), sum(share for _, share in rest)))
     figure.set_size_inches(6.4, 1.1 + 0.28 * len(bars))
     axes = figure.subplots()
     drawn = axes.barh(
@@ -88,15 +85,8 @@ def _draw_confusion(axes: Any, names: Sequence[Any], truth: Array, predicted: Ar
     size = min(10, 150 / len(shown))
     for (actual, guess), count in np.ndenumerate(counts):
         if count:
-            axes.text(
-                guess,
-                actual,
-                count,
-                ha="center",
-                va="center",
-                fontsize=size,
-                color="white" if shares[actual, guess] > 0.35 else "black",
-            )
+            ink = "white" if shares[actual, guess] > 0.35 else "black"
+            axes.text(guess, actual, count, ha="center", va="center", fontsize=size, color=ink)
     slanted = sum(map(len, ticks)) > 45
     axes.set_xticks(
         range(len(shown)), ticks, rotation=45 * slanted, ha="right" if slanted else "center", fontsize=max(size, 8)
@@ -113,15 +103,8 @@ def draw_errors(figure: Figure, model: Model, evaluation: Evaluation | None) -> 
     if model.task == "classification":
         _draw_confusion(axes, model.training.classes.to_list(), evaluation.truth, evaluation.predicted)
         return
-    count = len(evaluation.truth)
-    axes.scatter(
-        evaluation.truth,
-        evaluation.predicted,
-        s=14 if count < 2000 else 5,
-        alpha=0.6 if count < 2000 else 0.25,
-        linewidths=0,
-        rasterized=True,
-    )
+    size, alpha = (14, 0.6) if len(evaluation.truth) < 2000 else (5, 0.25)
+    axes.scatter(evaluation.truth, evaluation.predicted, s=size, alpha=alpha, linewidths=0, rasterized=True)
     axes.axline((evaluation.truth[0],) * 2, slope=1, color="black", linewidth=0.8)
     axes.legend([Line2D([], [], color="black", linewidth=0.8)], ["exactly right"], loc="upper left")
     axes.set(xlabel="actual", ylabel="predicted")
@@ -160,9 +143,5 @@ def plot(model: Any, row: Any = None, figure: str = "rows", evaluation: Evaluati
 def save(figure: Figure, file: IO[bytes], kind: str) -> None:
     with warnings.catch_warnings(), rc_context(STYLE):  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # a letter that the font lacks shows as a box
-        figure.savefig(
-            file,
-            format=kind,
-            dpi=130,
-            metadata={"Software": None} if kind == "png" else {"Date": None, "Creator": None},
-        )
+        unsigned = {"Software": None} if kind == "png" else {"Date": None, "Creator": None}
+        figure.savefig(file, format=kind, dpi=130, metadata=unsigned)

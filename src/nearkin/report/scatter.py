@@ -55,11 +55,8 @@ class _Scene:
         self.model, self.examples, self.new = model, model.training.examples, None
         self.rows = np.random.default_rng(0).permutation(len(self.examples.values))[:_DRAWN]
         if row is not None:
-            queries = next(
-                read_queries(
-                    read_batches(row, Reading(), model.training.schema.names), model.training.schema, Reading()
-                )
-            )
+            schema, reading = model.training.schema, Reading()
+            queries = next(read_queries(read_batches(row, reading, schema.names), schema, reading))
             if len(queries.values) != 1 or not queries.usable[0]:
                 raise InputError("A figure marks exactly one new row, with something usable in it.")
             self.new, self.near = queries.values, break_down(model.predictor, queries.values, 0).rows[:_JOINED]
@@ -68,11 +65,8 @@ class _Scene:
 
     def _choose_axes(self, most: int, smooth_only: bool) -> list[_Axis]:
         """The most important columns, in the table's order."""
-        columns, importance, values = (
-            self.model.training.schema.needed,
-            self.model.importance,
-            self.examples.values[self.rows],
-        )
+        columns, importance = self.model.training.schema.needed, self.model.importance
+        values = self.examples.values[self.rows]
         smooth = [column.kind != "category" and len(np.unique(values[:, at])) > 2 for at, column in enumerate(columns)]
         ranked = sorted(
             range(len(columns)), key=lambda at: (smooth_only and not smooth[at], -importance[columns[at].name])
@@ -88,11 +82,8 @@ class _Scene:
     def class_styles(self) -> list[tuple[int, str, str]]:
         """The commonest classes, each with a colour and a marker. Clothing sizes come in their own order."""
         names = [str(name).upper() for name in self.model.training.classes]
-        common = sorted(
-            np.argsort(-np.bincount(self.examples.targets, minlength=len(names)), kind="stable")[
-                :_NAMED_CLASSES
-            ].tolist()
-        )
+        sizes = np.bincount(self.examples.targets, minlength=len(names))
+        common = sorted(np.argsort(-sizes, kind="stable")[:_NAMED_CLASSES].tolist())
         if set(names) <= set(_SIZES):
             common.sort(key=lambda code: _SIZES.index(names[code]))
         return [(code, COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)]) for at, code in enumerate(common)]
@@ -101,9 +92,8 @@ class _Scene:
         """With one column, it is drawn against the target. Equal values are shaken apart, always alike."""
         shake = np.random.default_rng(1).uniform(-0.3, 0.3, (4099, 2))[rows % 4099]
         places = [axis.positions(self.examples.values[rows]) + shake[:, at] * axis.gap for at, axis in enumerate(pair)]
-        return np.column_stack([*places, self.examples.targets[rows] + shake[:, 1] * bool(self.examples.classes)])[
-            :, :2
-        ]
+        places.append(self.examples.targets[rows] + shake[:, 1] * bool(self.examples.classes))
+        return np.column_stack(places[:2])
 
     def draw(self, axes: Any, pair: list[_Axis]) -> Any:
         points, targets, crowded = self._place(pair, self.rows), self.examples.targets[self.rows], len(self.rows) > 1500
@@ -112,9 +102,8 @@ class _Scene:
         if self.examples.classes:
             styles = self.class_styles()
             axes.scatter(*points[~np.isin(targets, [code for code, *_ in styles])].T, color=GREY, **look)
-            for code, colour, marker in sorted(
-                styles, key=lambda style: -np.count_nonzero(targets == style[0])
-            ):  # rare ones on top
+            styles.sort(key=lambda style: -np.count_nonzero(targets == style[0]))  # rare ones on top
+            for code, colour, marker in styles:
                 axes.scatter(*points[targets == code].T, color=colour, marker=marker, **look)
         else:
             low, high = np.quantile(targets, [0.01, 0.99])
@@ -135,14 +124,8 @@ class _Scene:
         return dots
 
     def add_key(self, figure: Figure, dots: Any) -> None:
-        entries = (
-            [
-                (label(self.model.training.classes[code], 18), colour, colour, marker)
-                for code, colour, marker in self.class_styles()
-            ]
-            if dots is None
-            else []
-        )
+        classes, styles = self.model.training.classes, self.class_styles() if dots is None else []
+        entries = [(label(classes[code], 18), colour, colour, marker) for code, colour, marker in styles]
         if self.examples.classes > _NAMED_CLASSES:
             entries.append(("others", GREY, GREY, "o"))
         if self.new is not None:
@@ -154,20 +137,16 @@ class _Scene:
                 Line2D([], [], linestyle="", marker=marker, mfc=face, mec=edge, markersize=12 if marker == "*" else 7)
                 for _, face, edge, marker in entries
             ]
-            title, place = (
-                (label(self.model.target), "outside right upper") if dots is None else (None, "outside upper right")
-            )
+            names, beside = [name for name, *_ in entries], dots is None
             figure.legend(
                 handles,
-                [entry[0] for entry in entries],
-                title=title,
-                loc=place,
-                ncols=1 + (len(entries) > 15 or dots is not None),
-            )  # type: ignore[call-overload]
-        if len(self.examples.values) > _DRAWN:
-            figure.supxlabel(
-                f"A sample of {_DRAWN:,} of the {len(self.examples.values):,} rows", fontsize=9, color="#555555"
+                names,
+                title=label(self.model.target) if beside else None,
+                loc="outside right upper" if beside else "outside upper right",
+                ncols=1 if beside and len(names) <= 15 else 2,
             )
+        if (count := len(self.examples.values)) > _DRAWN:
+            figure.supxlabel(f"A sample of {_DRAWN:,} of the {count:,} rows", fontsize=9, color="#555555")
 
 
 def draw_rows(figure: Figure, model: Model, row: Any) -> None:
@@ -195,16 +174,12 @@ def draw_regions(figure: Figure, model: Model, row: Any) -> None:
         else np.sort(cells)[np.count_nonzero(~np.isnan(cells)) // 2]
         for cells, levels in zip(values.T, scene.examples.levels, strict=True)
     ]
-    grid, bounds = (
-        np.tile(middle if scene.new is None else scene.new[0], (_GRID**2, 1)).astype(float),
-        (axes.get_xlim(), axes.get_ylim()),
-    )
+    grid = np.tile(middle if scene.new is None else scene.new[0], (_GRID**2, 1)).astype(float)
+    bounds = axes.get_xlim(), axes.get_ylim()
     for axis, places in zip(scene.axes, np.meshgrid(*(np.linspace(*ends, _GRID) for ends in bounds)), strict=True):
         grid[:, axis.at] = places.ravel()
-    answers, look = (
-        model.predictor.answer_all(grid),
-        {"extent": (*bounds[0], *bounds[1]), "origin": "lower", "aspect": "auto", "zorder": 0},
-    )
+    answers = model.predictor.answer_all(grid)
+    look = {"extent": (*bounds[0], *bounds[1]), "origin": "lower", "aspect": "auto", "zorder": 0}
     if dots is None:
         colours = {code: colour for code, colour, _ in scene.class_styles()}
         palette = ListedColormap(["white", *(colours.get(code, GREY) for code in range(scene.examples.classes))])
@@ -212,9 +187,6 @@ def draw_regions(figure: Figure, model: Model, row: Any) -> None:
     else:
         axes.imshow(answers.scores.reshape(_GRID, _GRID), cmap=dots.cmap, norm=dots.norm, alpha=0.45, **look)  # type: ignore[arg-type]
     if values.shape[1] > 2:
-        axes.set_title(
-            "Shaded by prediction, with other columns "
-            f"{'at their middle values' if scene.new is None else 'as in the new row'}",
-            fontsize=10,
-        )
+        others = "at their middle values" if scene.new is None else "as in the new row"
+        axes.set_title(f"Shaded by prediction, with other columns {others}", fontsize=10)
     scene.add_key(figure, dots)

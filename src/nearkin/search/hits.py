@@ -89,17 +89,17 @@ def merge(parts: Sequence[Hits], most: int) -> Hits:
 
 
 @kernel
-def _drop_own(hits: Hits, most: int) -> int:
+def _drop_own(hits: Hits, most: int, own: Array) -> int:
     kept, start = 0, 0
     for query in range(len(hits.offsets) - 1):
         for at in range(start, hits.offsets[query + 1]):
             hits.rows[kept], hits.distances[kept] = hits.rows[at], hits.distances[at]
-            kept += (hits.rows[at] != query) & (kept - hits.offsets[query] < most)
+            kept += (hits.rows[at] != own[query]) & (kept - hits.offsets[query] < most)
         start, hits.offsets[query + 1] = hits.offsets[query + 1], kept
     return kept
 
 
-def without_own(hits: Hits, most: int) -> Hits:
-    """Take row i out of the list of query i, in place, and keep at most `most` others."""
-    kept = _drop_own(hits, most)
+def without_own(hits: Hits, most: int, own: Array | None = None) -> Hits:
+    """Take row `own[i]`, or else row i, out of the list of query i, in place, and keep at most `most` others."""
+    kept = _drop_own(hits, most, np.arange(len(hits.offsets) - 1) if own is None else own)
     return Hits(hits.offsets, hits.rows[:kept], hits.distances[:kept])

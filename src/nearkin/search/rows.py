@@ -175,9 +175,10 @@ def _in_range(values: Array, gaps: bool) -> bool:
 def _refuse(rows: Rows, name: str, gaps: bool) -> InputError:
     size = np.abs(rows.values, dtype=np.float64)
     cell = int(np.argmax(size > LARGEST if gaps else ~(size <= LARGEST)))
-    row, column = (
-        divmod(cell, rows.shape[1]) if isinstance(rows, DenseRows) else (rows.owners()[cell], rows.columns[cell])
-    )
+    if isinstance(rows, DenseRows):
+        row, column = divmod(cell, rows.shape[1])
+    else:
+        row, column = rows.owners()[cell], rows.columns[cell]
     value = rows.values.flat[cell]
     found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a value beyond {LARGEST:g}"
     remedy = "Fill it in, or use metric='nan_euclidean'." if np.isnan(value) else "Replace it, or rescale the column."

@@ -25,9 +25,7 @@ STATE = np.dtype([("count", np.int32), ("limit", np.int32), ("reach", np.float32
 
 
 class Wanted(NamedTuple):
-    """The rows within `radius` that are among the `k` nearest, or within the factor `ties` of the k-th if that is
-    set.
-    """
+    """The rows within `radius` that are among the `k` nearest, or within any factor `ties` of the k-th."""
 
     k: int
     radius: float = math.inf
@@ -122,12 +120,8 @@ def tighten(shortlist: Shortlist, query: int) -> None:
         state.reach = min(state.reach, _widen(shortlist.margins, state.pivot, shortlist.slack[query]))
         state.count = 0
         for at in range(start, end, LANES):
-            low, high, rows = (
-                padded(shortlist.low, at, end),
-                load(shortlist.high, at, LANES),
-                load(shortlist.rows, at, LANES),
-            )
-            admit(shortlist, query, low <= state.reach, low, high, rows)
+            low, high = padded(shortlist.low, at, end), load(shortlist.high, at, LANES)
+            admit(shortlist, query, low <= state.reach, low, high, load(shortlist.rows, at, LANES))
     state.limit = min(max(state.count + state.count // 2 + 4, k), stride - _SPARE)
     if state.count + state.count // 8 >= stride - _SPARE:
         state.count, state.reach = OVERFLOWED, np.nan
