@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.learn.poll import Electorate, Poll, Searcher
+from nearkin.compiled.threads import spans
+from nearkin.learn.poll import HITS_AT_ONCE, Electorate, Poll, Searcher
 from nearkin.learn.weights import Rule, weigh
 
 
@@ -18,14 +19,15 @@ class Density:
     def __init__(self, index: Searcher, k: int) -> None:
         self._electorate, self._k = Electorate(index), k
         firsts = self._electorate.firsts()  # equal rows have one score
-        poll = self._electorate.poll(index.stored(firsts), k, own=firsts)
-        votes = self._votes(poll)
-        self._reach = np.zeros(len(firsts))
-        np.maximum.at(self._reach, poll.owners(), poll.distances * (votes > 0))
+        self._reach, polls = np.zeros(len(firsts)), []
+        for span in spans(len(firsts), 1 + HITS_AT_ONCE // (4 * k)):
+            poll = self._shared_out(self._electorate.poll(index.stored(firsts[span]), k, own=firsts[span]))
+            np.maximum.at(self._reach[span], poll.owners(), poll.distances * (poll.mass > 0))
+            polls.append(poll)
         self._reach_past_copies(firsts)
-        self._density = self._densities(poll, votes)
+        self._density = np.concatenate([self._densities(poll) for poll in polls])
         voters = self._electorate.voter_of(np.arange(len(index)))
-        self.factors = (poll.totals(votes * self._density[poll.voters]) / self._density)[voters]
+        self.factors = np.concatenate([self._factors(poll) for poll in polls])[voters]
         self.reach = self._reach[voters]
 
     def _reach_past_copies(self, firsts: Array) -> None:
@@ -40,19 +42,20 @@ class Density:
                 break
             k *= 4
 
-    def _votes(self, poll: Poll) -> Array:
+    def _shared_out(self, poll: Poll) -> Poll:
+        """With each voter's share of the vote as its mass."""
         votes = weigh(poll, Rule(float(self._k))) * poll.mass
-        shares: Array = votes / poll.totals(votes).clip(1e-300)[poll.owners()]
-        return shares
+        return poll._replace(mass=votes / poll.totals(votes).clip(1e-300)[poll.owners()])
 
-    def _densities(self, poll: Poll, votes: Array) -> Array:
-        densities: Array = 1 / poll.totals(votes * np.maximum(poll.distances, self._reach[poll.voters])).clip(1e-300)
-        return densities
+    def _densities(self, poll: Poll) -> Array:
+        reach: Array = poll.totals(poll.mass * np.maximum(poll.distances, self._reach[poll.voters]))
+        return 1 / reach.clip(1e-300)
+
+    def _factors(self, poll: Poll) -> Array:
+        factors: Array = poll.totals(poll.mass * self._density[poll.voters]) / self._densities(poll)
+        return factors
 
     def factors_of(self, queries: Any) -> Array:
         """The same for new rows."""
-        blocks = []
-        for poll in self._electorate.polls(queries, self._k):
-            votes = self._votes(poll)
-            blocks.append(poll.totals(votes * self._density[poll.voters]) / self._densities(poll, votes))
-        return np.concatenate(blocks)
+        polls = self._electorate.polls(queries, self._k)
+        return np.concatenate([self._factors(self._shared_out(poll)) for poll in polls])

@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.compiled.jit import Array
 from nearkin.search.hits import Hits, owners_of
 
-_HITS_AT_ONCE = 1 << 21
+HITS_AT_ONCE = 1 << 18  # each takes some 60 bytes while its vote is counted
 _RADIUS_HITS = 64  # a first guess at the neighbours within a radius
 _FINITE = sys.float_info.max  # a row at an infinite distance cannot be compared, and has no vote
 NOBODY = np.empty(0, np.int64)
@@ -58,13 +58,8 @@ class Poll(NamedTuple):
 
     def take(self, queries: Array) -> "Poll":
         offsets, hits = ranges(self.offsets, queries)
-        return Poll(
-            offsets,
-            self.voters[hits],
-            self.distances[hits],
-            self.mass[hits],
-            self.own[queries] if len(self.own) else NOBODY,
-        )
+        own = self.own[queries] if len(self.own) else NOBODY
+        return Poll(offsets, self.voters[hits], self.distances[hits], self.mass[hits], own)
 
 
 def ranges(offsets: Array, picks: Array) -> tuple[Array, Array]:
@@ -108,7 +103,7 @@ class Electorate:
     def polls(self, queries: Any, k: float, radius: float = math.inf) -> Iterator[Poll]:
         """The same in blocks of bounded size. With `queries=None`, each stored row is polled without itself."""
         count = len(self.index) if queries is None else queries.shape[0]
-        start, size = 0, 1 + _HITS_AT_ONCE // int(k if k < math.inf else max(len(self.index) // 8, _RADIUS_HITS))
+        start, size = 0, 1 + HITS_AT_ONCE // int(k if k < math.inf else max(len(self.index) // 8, _RADIUS_HITS))
         while start < count:
             stop = min(start + size, count)
             if queries is None:
@@ -116,7 +111,7 @@ class Electorate:
             else:
                 poll = self.poll(queries if stop - start == count else queries.take(slice(start, stop)), k, radius)
             yield poll
-            start, size = stop, 1 + min(8 * size, _HITS_AT_ONCE * (stop - start) // (len(poll.voters) + 1))
+            start, size = stop, 1 + min(8 * size, HITS_AT_ONCE * (stop - start) // (len(poll.voters) + 1))
 
     def members(self) -> tuple[Array, Array]:
         """The rows of each voter, as CSR."""

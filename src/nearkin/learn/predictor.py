@@ -11,7 +11,7 @@ from nearkin.compiled.threads import spans
 from nearkin.learn import surface
 from nearkin.learn.distance import Warped
 from nearkin.learn.examples import Examples, moments
-from nearkin.learn.poll import NOBODY, Electorate, Poll
+from nearkin.learn.poll import HITS_AT_ONCE, NOBODY, Electorate, Poll
 from nearkin.learn.scaled import Scaled
 from nearkin.learn.trend import Trend
 from nearkin.learn.vote import Classes, Means
@@ -149,8 +149,8 @@ class Predictor:
             self._moments = Means(self.juries[0].voters, np.hstack([standard, standard**2]))
             self.limits = examples.targets.min(), examples.targets.max()
         rule = design.panels[0].members[0].rule
-        hits = len(examples.values) if rule.k == math.inf else rule.k
-        self.block = max(int((1 << 22) // max(hits, 4 * examples.classes, len(design.panels[0].space.columns), 64)), 1)
+        hits = len(examples.values) / 16 if rule.k == math.inf else rule.k
+        self.block = 1 + int(HITS_AT_ONCE // max(hits, examples.classes, len(design.panels[0].space.columns) / 8))
 
     def answer(self, values: Array, own: Array = NOBODY) -> Answers:
         """For about `block` rows.
