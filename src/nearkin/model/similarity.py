@@ -20,7 +20,7 @@ from nearkin.model.training import feature_values, features_of, make_schema, mak
 from nearkin.options import Options
 from nearkin.search.hits import Hits, without_own
 from nearkin.tables import limits
-from nearkin.tables.cells import Array, Cells, as_text, listing, name_key, quote
+from nearkin.tables.cells import Array, Cells, as_text, change_text, listing, name_key, quote
 from nearkin.tables.matching import Schema
 from nearkin.tables.sources import read_batches, read_cells
 from nearkin.tables.table import type_table
@@ -121,7 +121,7 @@ class Collection(NamedTuple):
         (offsets, rows, distances), owners = hits, hits.owners()
         ranks = np.arange(len(rows)) - offsets[owners] + 1
         ours = pl.DataFrame({"query": numbers[owners], "rank": ranks, "distance": distances, "line": self.lines[rows]})
-        found = [as_text(column) if column.dtype == pl.String else column for column in self.shown[rows]]
+        found = change_text(self.shown[rows], as_text).get_columns()
         return side_by_side(found, ours.get_columns(), front=False)
 
 

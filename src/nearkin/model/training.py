@@ -13,7 +13,7 @@ from nearkin.learn.fitting import Wishes
 from nearkin.model.inspection import choose_columns
 from nearkin.options import Options
 from nearkin.tables import limits
-from nearkin.tables.cells import Array, Cells, as_text, counted, listing, quote
+from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, quote
 from nearkin.tables.columns import MEASURED, Column, Parser
 from nearkin.tables.kinds import ID_NAME, read_column
 from nearkin.tables.matching import Schema, pair_columns
@@ -108,12 +108,9 @@ def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
         pairs = pair_columns(new, Schema(tuple(table.cells.frame.columns), True, (), (), None))
         absent = [column for column in columns if column.name not in pairs and column.kind != "id"]
         measured = [column for column in absent if column.kind in MEASURED]
-        empty = [
-            c
-            for c in columns
-            if c.name in pairs and c.kind in MEASURED and not as_text(new.frame[pairs[c.name]]).count()
-        ]
-        if len(lacking := measured or absent or empty) == 1:
+        given = (column for column in columns if column.name in pairs and column.kind in MEASURED)
+        empty = (column for column in given if is_empty(new.frame[pairs[column.name]]))
+        if len(lacking := measured or absent or list(empty)) == 1:
             return lacking[0].name
     return columns[-1].name
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, TypeAlias
@@ -92,6 +92,22 @@ def as_text(cells: pl.Series) -> pl.Series:
         cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
     text = cells.cast(pl.String).str.strip_chars()
     return text.set(text == "", None)
+
+
+def is_empty(cells: pl.Series) -> bool:
+    if cells.dtype == pl.String and len(cells) and (cells[0] or "").strip():  # usually the first cell tells
+        return False
+    return not as_text(cells).count()
+
+
+def change_text(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    """Change the cells of all text columns in one call: in a wide table, a call for each would take far longer."""
+    texts = [column for column in frame if column.dtype == pl.String]
+    if not texts:
+        return frame
+    cells, count = change(pl.concat(texts, rechunk=True)), len(frame)
+    changed = {column.name: cells.slice(at * count, count).alias(column.name) for at, column in enumerate(texts)}
+    return pl.DataFrame([changed.get(column.name, column) for column in frame])
 
 
 def first(mask: pl.Series | Array) -> int:

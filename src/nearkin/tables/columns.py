@@ -67,7 +67,7 @@ def _plain_numbers(cells: pl.Series) -> Array | None:
 
 
 def _means_a_point(cells: pl.Series, plain: Array, given: str | None) -> bool:
-    """Whether no point in a plain column can be a thousands mark."""
+    """Whether a plain column shows on its own that no point in it is a thousands mark."""
     if given == "point" or cells.dtype != pl.String:
         return True
     head = list(filter(None, cells.head(1000).to_list()))
@@ -98,8 +98,11 @@ class Parser:
 
     def numbers(self, name: str, known: Column | None = None) -> Quantities:
         cells, separator, given = self.cells.frame[name], self.cells.separator, self._reading.decimal
-        if (plain := self.plain.get(name)) is not None and _means_a_point(cells, plain, given):
-            return Quantities(plain, np.zeros(len(cells), bool))
+        if (plain := self.plain.get(name)) is not None:
+            if _means_a_point(cells, plain, given):
+                return Quantities(plain, np.zeros(len(cells), bool))
+            if given is None and (self._file_mark == "point" or (self._file_mark is None and separator != ";")):
+                return Quantities(plain, np.zeros(len(cells), bool), style="point")
         text = without_gaps(as_text(cells))
         found = read_numbers(text)
         mark, doubt = given or found.mark(), None

@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.errors import InputError
 from nearkin.options import Reading
 from nearkin.tables.categories import UNSEEN, encode
-from nearkin.tables.cells import Array, Cells, as_text, counted, first, listing, name_key, quote, suggestion
+from nearkin.tables.cells import Array, Cells, as_text, counted, first, is_empty, listing, name_key, quote, suggestion
 from nearkin.tables.columns import Column, Parser, Quantities
 from nearkin.tables.table import Table
 
@@ -36,7 +36,7 @@ def _by_position(cells: Cells, schema: Schema) -> dict[str, str]:
         for layout in layouts:
             if len(layout) == len(given):
                 return {name: theirs for name, theirs in zip(layout, given, strict=True) if name}
-        if len(given) < 2 or as_text(cells.frame[given[-1]]).count():
+        if len(given) < 2 or not is_empty(cells.frame[given[-1]]):
             raise InputError(
                 f"{cells.origin} has {counted(cells.frame.width, 'column')} and no header that matches the "
                 "training table. "

@@ -17,7 +17,7 @@ import polars as pl
 from nearkin.errors import InputError
 from nearkin.options import Reading
 from nearkin.tables import limits
-from nearkin.tables.cells import Cells, as_text
+from nearkin.tables.cells import Cells, is_empty
 from nearkin.tables.frames import read_json_lines, read_object, read_parquet
 from nearkin.tables.grid import Request
 from nearkin.tables.text import HEAD, open_text, read_text
@@ -90,11 +90,7 @@ def read_cells(source: Any, reading: Reading, expected: Sequence[str] | None = N
     batches = list(read_batches(source, reading, expected))
     frame = pl.concat([batch.frame for batch in batches], how="diagonal_relaxed")
     nameless = [name for at, name in enumerate(frame.columns, 1) if name in (f"column_{at}", f"Unnamed: {at - 1}")]
-    empty = [
-        name
-        for name in nameless
-        if len(frame) and as_text(frame[name][:100]).is_null().all() and as_text(frame[name]).is_null().all()
-    ]
+    empty = [name for name in nameless if len(frame) and is_empty(frame[name])]
     if not batches[0].named:  # positions matter, so only those at the end
         empty = [name for at, name in enumerate(reversed(frame.columns)) if empty[::-1][at : at + 1] == [name]]
     return replace(

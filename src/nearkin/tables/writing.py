@@ -12,7 +12,7 @@ from typing import IO, Any
 import polars as pl
 
 from nearkin.errors import InputError, note
-from nearkin.tables.cells import listing
+from nearkin.tables.cells import change_text, listing
 
 _SHEET_ROWS = 1_048_575
 # A lone sign, a signed number or a run of signs is a label or a value, and no spreadsheet runs it.
@@ -59,13 +59,13 @@ def flat(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _disarm(text: pl.Series) -> pl.Series:
     risky = (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
-    return ("'" + text).zip_with(risky, text).rename(text.name) if risky.any() else text
+    return ("'" + text).zip_with(risky, text) if risky.any() else text
 
 
 def write_csv(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     changed = False
     for number, frame in enumerate(map(flat, frames)):
-        safe = pl.DataFrame([_disarm(column) if column.dtype == pl.String else column for column in frame])
+        safe = change_text(frame, _disarm).clone()
         safe.columns = _disarm(pl.Series(frame.columns)).to_list()
         changed |= not safe.equals(frame)
         # A row of one empty cell is quoted, or readers would skip it as a blank line.
