@@ -48,8 +48,9 @@ class Density:
         return poll._replace(mass=votes / poll.totals(votes).clip(1e-300)[poll.owners()])
 
     def _densities(self, poll: Poll) -> Array:
-        reach: Array = poll.totals(poll.mass * np.maximum(poll.distances, self._reach[poll.voters]))
-        return 1 / reach.clip(1e-300)
+        reach = poll.totals(poll.mass * np.maximum(poll.distances, self._reach[poll.voters]))
+        densities: Array = 1 / reach.clip(1e-300)
+        return densities
 
     def _factors(self, poll: Poll) -> Array:
         factors: Array = poll.totals(poll.mass * self._density[poll.voters]) / self._densities(poll)
