@@ -17,6 +17,7 @@ from nearkin.learn.study import Rehearsal
 from nearkin.learn.trend import softmax
 
 _ROWS = 3000  # held-out answers are enough
+_FOLDS = 5
 _KNOTS = np.array([-9, -0.1, 0, 0.02, 0.08, 0.2, 0.4, 0.6, 0.8, 1, 10])  # of a score
 _LOGARITHM = np.log([1e-30, 0.01, 0.02, 0.04, 0.1, 0.22, 0.42, 0.62, 0.82, 1.02, 1e3])  # makes shares probabilities
 _QUANTILES = np.array([0, 0.1, 0.35, 0.65, 0.9, 1])
@@ -92,22 +93,31 @@ def _for_classes(answers: Answers, truth: Examples) -> Calibration:
     return fitted._replace(misses=np.sort(np.where(answers.labels == truth.targets, 0, misses)))
 
 
-def _for_values(answers: Answers, truth: Examples) -> Calibration:
-    errors = np.abs(answers.scores[:, 0] - truth.targets)
-    unit = max(moments(errors)[0], 1e-12 * moments(truth.targets)[1])
-    knots = np.array([np.quantile(clue, _QUANTILES) for clue in _clues(answers)])
-    ramps = np.hstack([_ramps(clue, points) for clue, points in zip(_clues(answers), knots, strict=True)])
-    centre = ramps.mean(axis=0)
+def _size_slopes(ramps: Array, errors: Array) -> Array:
+    """The height of each ramp in the logarithm of an error's size."""
 
     def loss(slopes: Array) -> tuple[float, Array]:  # that of a Laplace distribution, held towards one width for all
-        logs = (ramps - centre) @ slopes
-        ratios = (errors / unit + 0.02) * np.exp(-logs)
-        rises = ratios @ (ramps - centre) / ratios.mean()
+        logs = centred @ slopes
+        ratios = (errors + 0.02) * np.exp(-logs)
+        rises = ratios @ centred / ratios.mean()
         return len(logs) * np.log(ratios.mean()) + 5 * slopes @ slopes, 10 * slopes - rises
 
-    heights = minimise(loss, ramps.shape[1], 60).reshape(len(knots), -1)
-    fitted = Calibration(knots, np.insert(heights, 0, 0, axis=1).cumsum(axis=1), np.empty(0))
-    return fitted._replace(misses=np.sort(errors / fitted.sizes(answers)))
+    centred = ramps - ramps.mean(axis=0)
+    return minimise(loss, ramps.shape[1], 60)
+
+
+def _for_values(answers: Answers, truth: Examples) -> Calibration:
+    errors = np.abs(answers.scores[:, 0] - truth.targets)
+    relative = errors / max(moments(errors)[0], 1e-12 * moments(truth.targets)[1])
+    knots = np.array([np.quantile(clue, _QUANTILES) for clue in _clues(answers)])
+    ramps = np.hstack([_ramps(clue, points) for clue, points in zip(_clues(answers), knots, strict=True)])
+    centre, slopes = ramps.mean(axis=0), _size_slopes(ramps, relative)
+    logs, folds = ramps @ slopes, np.arange(len(errors)) % _FOLDS
+    for fold in range(_FOLDS if len(errors) >= _FOLDS else 0):  # a size that was fitted to an error makes it look small
+        theirs = _size_slopes(ramps[folds != fold], relative[folds != fold])
+        logs[folds == fold] = (ramps[folds == fold] - centre) @ theirs + centre @ slopes
+    curves = np.insert(slopes.reshape(len(knots), -1), 0, 0, axis=1).cumsum(axis=1)
+    return Calibration(knots, curves, np.sort(errors / np.exp(logs)))
 
 
 def _enough(examples: Examples) -> int:
@@ -134,7 +144,7 @@ def by_refitting(
 ) -> Calibration | None:
     """From new fits, each without a fold of whole subjects. None without rows to spare."""
     count, enough = len(examples.targets), _enough(examples)
-    number = 5 if count <= _ROWS else 8 if subjects is not None else max(8, count // enough)
+    number = _FOLDS if count <= _ROWS else 8 if subjects is not None else max(8, count // enough)
     folds = make_folds(examples, subjects, number)
     folds = folds[: 1 + int(np.searchsorted(np.cumsum([len(fold) for fold in folds]), 0.8 * enough))]
     if not folds:
