@@ -242,6 +242,47 @@ def test_new_rows_may_spell_yes_and_no_another_way(spelling):
     assert model.predict({"member": spelling})["prediction"].to_list() == ["low", "high"]
 
 
+def test_a_title_names_a_row_of_a_small_table_too():
+    films = {"title": ["Alien", "Up", "Dune", "Dune", "Jaws"], "year": [1979, 2009, 1984, 2021, 1975]}
+    assert nearkin.similar(films, {"title": "alien"}, k=1)["title"].item() == "Jaws"
+
+
+def smokers(yes, no):
+    return {"smoker": [yes, no, no, no, no] * 20, "cost": np.tile([900.5, 100, 101, 102, 103], 20)}
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.Note")
+@pytest.mark.parametrize("names", [("yes", "no"), ("daily", "never")])
+@pytest.mark.parametrize("unknown", [None, "sometimes"])
+@pytest.mark.parametrize("options", [{}, {"k": 5}])
+def test_an_unknown_value_is_not_taken_for_the_rarer_of_two(names, unknown, options, random):
+    model = nearkin.fit({"age": random.normal(size=100)} | smokers(*names), **options)
+    cost, unusual = model.predict({"age": 0.0, "smoker": unknown}).row(0)
+    assert (cost < 400, unusual) == (True, "smoker")
+
+
+def test_no_is_an_empty_tick_box(random):
+    model = nearkin.fit({"age": random.normal(size=100)} | smokers("yes", None))
+    assert model.predict({"age": [0.0, 0.0], "smoker": ["No", None]})["prediction"].n_unique() == 1
+
+
+@pytest.mark.filterwarnings("ignore::nearkin.Note")
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [("K Na Cl", 3), ("EMEA NA APAC", 3), ("YES NA NO", 2), ("yes Y TRUE no N 0", 2), ("Y y N n", 2)],
+)
+def test_labels_that_look_like_gaps_or_like_one_another(labels, classes, random):
+    model = nearkin.fit({"x": random.normal(size=4 * len(labels.split())), "y": labels.split() * 4}, plain=True)
+    assert len(model.training.classes) == classes
+
+
+@pytest.mark.parametrize("cell", ['"5,125"', "5.125"])
+def test_a_separator_does_not_outrank_the_decimal_commas_of_training(cell, tmp_path):
+    model = nearkin.fit({"kg": ["3,32", "8,36", "5,1"], "shop": list("aab"), "size": list("SLM")})
+    with pytest.raises(InputError, match="--decimal"):
+        model.predict(write(tmp_path, f"kg,shop\n{cell},a\n"))
+
+
 def test_similar_rows_need_no_target():
     found = nearkin.similar({"name": list("abcdefghij"), "x": np.arange(10) * 1.5}, {"x": [4.4, 99]}, k=2, scale="none")
     assert found.select("query", "line", "name").rows() == [(1, 4, "d"), (1, 3, "c"), (2, 10, "j"), (2, 9, "i")]

@@ -96,11 +96,26 @@ def test_probabilities_are_calibrated_and_sets_cover(options, random):
     assert 0.87 < np.mean([truth in labels for truth, labels in zip(y[900:], found["plausible"], strict=True)]) < 0.95
     for sure in (top := (found["probability"] > 0.7).to_numpy()), ~top:
         assert found["probability"].to_numpy()[sure].mean() == pytest.approx(
-            (found["prediction"] == y[900:]).to_numpy()[sure].mean(), abs=0.06
+            (found["prediction"].to_numpy() == y[900:])[sure].mean(), abs=0.06
         )
     chances = found.select("^probability_.*$").to_numpy()
     assert (chances.max(axis=1) == found["probability"].to_numpy()).all()
     assert found["prediction"].equals(model.predict(frame[900:])["prediction"])
+
+
+def test_intervals_cover_on_small_tables_too(random):
+    def coverage():
+        x = random.normal(size=(330, 3))
+        frame = pl.DataFrame(x).with_columns(y=2 * x[:, 0] + random.normal(size=330))
+        found = nearkin.fit(frame[:30], metric="euclidean").predict(frame[30:], level=0.8)
+        return frame["y"][30:].is_between(found["low"], found["high"]).mean()
+
+    assert np.mean([coverage() for _ in range(60)]) > 0.78
+
+
+def test_a_test_table_needs_its_answers():
+    with pytest.raises(InputError, match="use predict"):
+        nearkin.evaluate({"x": [1.5, 2.5], "y": ["a", "b"]}, test={"x": [1.0]})
 
 
 def test_too_few_rows_for_a_level_are_refused():

@@ -90,3 +90,10 @@ def test_each_figure_is_drawn_with_the_users_text_escaped(kind, classes, random)
 def test_one_column_is_drawn_against_the_target(column):
     figure = nearkin.plot(nearkin.fit({"x": column, "y": np.arange(60) / 7}), {"x": column[0]})
     assert (figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()) == ("x", "y")
+
+
+@pytest.mark.parametrize("unit", [1e300, 1e-200])
+def test_the_error_against_k_is_drawn_in_any_unit(unit, random):
+    x, y = random.normal(size=(2, 40))
+    ours, usual = (nearkin.plot({"x": x, "y": y * size}, figure="k").axes[0].lines[0].get_ydata() for size in (unit, 1))
+    assert ours / unit == pytest.approx(usual)

@@ -32,7 +32,7 @@ class Basis(NamedTuple):
     kinds: Array
     fill: Array  # a number's median, or a level
     starts: Array  # each coordinate's first ramp, and then the end
-    lows: Array  # of each ramp, as are the rest
+    lows: Array  # of each ramp, as are the rest; for a level, how far up a gap or an unseen value is
     highs: Array
     linear: Array  # the heights that standardise a number
     even: Array  # those halfway to its ranks, where learning starts
@@ -91,8 +91,10 @@ def _locate(basis: Basis, values: Array, places: Places) -> None:
                     ramp += value >= item(basis.lows, later)
                 low, high = item(basis.lows, ramp) / 2, item(basis.highs, ramp) / 2  # halved against overflow
                 rise = min(max((value / 2 - low) / (high - low), 0.0), 1.0) if high > low else 0.0
+            elif basis.kinds[at] == _GAP:
+                rise = 1.0 if value != value else 0.0
             else:
-                rise = 1.0 if (value != value if basis.kinds[at] == _GAP else value == basis.fill[at]) else 0.0
+                rise = 1.0 if value == basis.fill[at] else item(basis.lows, ramp) if value < 0 else 0.0
             places.ramp[row, at], places.rise[row, at] = ramp, rise
 
 
@@ -148,9 +150,9 @@ def fit_basis(examples: Examples, columns: Array) -> Basis:
     coordinates: list[tuple[int, int, float]] = []
     ramps: list[Array] = []
 
-    def add_step(column: int, kind: int, level: float, height: float) -> None:
+    def add_step(column: int, kind: int, level: float, height: float, unknown: float = 0) -> None:
         coordinates.append((column, kind, level))
-        ramps.append(np.array([[0], [1], [height], [height]]))
+        ramps.append(np.array([[unknown], [1], [height], [height]]))
 
     for column in columns.tolist():
         values = examples.values[:, column]
@@ -158,7 +160,9 @@ def fit_basis(examples: Examples, columns: Array) -> Basis:
             levels = common_levels(values, MOST_LEVELS, len(values) / 200)
             binary = len(levels) == 2 and np.isin(values, levels).all()
             for level in levels[:1] if binary else levels:
-                add_step(column, _LEVEL, level, 2 if binary else 1)
+                # Unless gaps are a level of their own, an unknown value is each level as often as training's are.
+                unknown = np.mean(values == level) if binary or levels[0] >= 0 else 0
+                add_step(column, _LEVEL, level, 2 if binary else 1, unknown)
             continue
         known = np.sort(values[~np.isnan(values)])
         if 0 < len(known) < len(values):
@@ -174,12 +178,5 @@ def fit_basis(examples: Examples, columns: Array) -> Basis:
     starts = np.cumsum([0, *(part.shape[1] for part in ramps)])
     lows, highs, linear, even = np.hstack(ramps).astype(float)
     # Rounded, so that the last bits, which a change of unit moves, cannot steer what is learned.
-    return Basis(
-        sources,
-        kinds,
-        fill.astype(float),
-        starts,
-        lows,
-        highs,
-        *(h.astype(np.float32).astype(float) for h in (linear, even)),
-    )
+    linear, even = (heights.astype(np.float32).astype(float) for heights in (linear, even))
+    return Basis(sources, kinds, fill.astype(float), starts, lows, highs, linear, even)

@@ -15,7 +15,7 @@ from nearkin.model.display import Block, Listing, Shown, show
 from nearkin.model.training import Training, feature_values, make_wishes, prepare
 from nearkin.options import Options
 from nearkin.tables.cells import Array, as_text, counted, listing, quote
-from nearkin.tables.matching import conform
+from nearkin.tables.matching import conform, pair_columns
 from nearkin.tables.sources import read_cells
 
 _FOLDS, _MOST_SCORED = 5, 4000  # rows of each fold
@@ -127,7 +127,10 @@ def _cross_validate(training: Training) -> tuple[_Trial, str]:
 
 def _test(training: Training, source: Any, options: Options) -> tuple[_Trial, list[str]]:
     examples, target = training.examples, training.target
-    table = conform(read_cells(source, options, training.schema.names), training.schema, options, also=[target])
+    cells = read_cells(source, options, training.schema.names)
+    if target.name not in pair_columns(cells, training.schema):
+        raise InputError(f"{cells.origin} has no {quote(target.name)} to score against. To fill it in, use predict.")
+    table = conform(cells, training.schema, options, also=[target])
     truth, values = table.values[target.name], feature_values(table, training.schema.needed)
     labelled = truth != -1 if target.kind == "category" else ~np.isnan(truth)
     if not labelled.any():

@@ -9,8 +9,8 @@ import polars as pl
 from nearkin.errors import InputError, note
 from nearkin.model.training import feature_values
 from nearkin.options import Reading
-from nearkin.tables.categories import UNSEEN
-from nearkin.tables.cells import Array, Cells, counted, find_column, listing, quote
+from nearkin.tables.categories import MISSING, UNSEEN
+from nearkin.tables.cells import Array, Cells, counted, find_column, quote
 from nearkin.tables.kinds import ID_NAME
 from nearkin.tables.matching import Schema, conform
 
@@ -22,12 +22,11 @@ class Queries(NamedTuple):
     cells: Cells  # under the training table's names
 
     def unseen(self, schema: Schema) -> Array:
-        """For each row, the first column with a level that training lacks, or -1."""
-        columns = np.flatnonzero([column.kind == "category" for column in schema.needed])
-        if not len(columns):
-            return np.full(len(self.values), -1)
-        strange = self.values[:, columns] == UNSEEN
-        return np.where(strange.any(axis=1), columns[strange.argmax(axis=1)], -1)
+        """For each row, the first column with a level that training lacks, or a gap where it has none, or else -1."""
+        category, full = np.array([(column.kind == "category", not column.missing) for column in schema.needed]).T
+        gaps = np.isnan(self.values) | (category & (self.values == MISSING))
+        strange = (category & (self.values == UNSEEN)) | (full & gaps)
+        return np.where(strange.any(axis=1), strange.argmax(axis=1), -1)
 
 
 def read_queries(
@@ -39,16 +38,14 @@ def read_queries(
         for before, now in zip(schema.needed, table.columns, strict=True):
             if number and now.kind == "date" and before.style and before.style != now.style:
                 raise InputError(
-                    f"{cells.origin}, column {quote(now.name)}: earlier rows were read as {before.style}, "
-                    "but those from "
-                    f"{cells.place} {cells.lines[0]} on are {now.style}. Pass --dates dmy or --dates mdy."
+                    f"{cells.origin}, column {quote(now.name)}: earlier rows were read as {before.style}, but those "
+                    f"from {cells.place} {cells.lines[0]} on are {now.style}. Pass --dates dmy or --dates mdy."
                 )
         schema = schema._replace(needed=table.columns)  # a spelling that one batch settled holds for the next
         usable = table.usable(schema.needed)
         note(*table.notes)
         if not usable.all():
-            lines = cells.lines[~usable].tolist()
-            note(f"No answer for {counted(len(lines), 'row')} with nothing usable ({cells.place} {listing(lines)}).")
+            note(f"No answer for {counted(int((~usable).sum()), 'row')} with nothing usable{cells.where(~usable)}.")
         carried = {name: table.cells.frame[name] for name in schema.ids if name in table.cells.frame.columns}
         named = [find_column(choice, cells.frame.columns, cells.origin) for choice in ids]
         known = {name.casefold() for name in table.cells.frame.columns}

@@ -21,6 +21,8 @@ from nearkin.options import Options
 from nearkin.search.hits import Hits, without_own
 from nearkin.tables import limits
 from nearkin.tables.cells import Array, Cells, as_text, change_text, listing, name_key, quote
+from nearkin.tables.columns import Parser
+from nearkin.tables.kinds import read_column
 from nearkin.tables.matching import Schema
 from nearkin.tables.sources import read_batches, read_cells
 from nearkin.tables.table import type_table
@@ -33,6 +35,15 @@ def _lacking(new: Cells, names: list[str]) -> list[str]:
     given, known = {name_key(name) for name in new.frame.columns}, {name_key(name) for name in names}
     absent = [name for name in names if name_key(name) not in given]
     return [name for name in absent if not get_close_matches(name_key(name), given - known, 1, 0.75)]
+
+
+def _naming_column(cells: Cells, new: Cells, options: Options) -> str | None:
+    """The new rows' only column, if its words nearly all differ. In a small table, that can pass for a category."""
+    names = [name for name in cells.frame.columns if [name_key(name)] == [*map(name_key, new.frame.columns)]]
+    if not (names and new.named and cells.frame.width > 1):
+        return None
+    column = read_column(Parser(cells, options), names[0], None, False, [])[0]
+    return column.name if len(column.levels) >= 0.75 * len(cells.lines) else None
 
 
 class Collection(NamedTuple):
@@ -63,6 +74,8 @@ class Collection(NamedTuple):
     @staticmethod
     def of_table(cells: Cells, options: Options, new: Cells | None) -> "Collection":
         """With a target, by the distance learned for it. Without, by the scaled columns that the new rows have."""
+        if new is not None and (name := _naming_column(cells, new, options)):
+            options = replace(options, id=[*options.id, name])
         chosen = choose_columns(cells, options)
         shown = cells.frame[:, [name not in chosen.ignored for name in cells.frame.columns]]
         if chosen.target:

@@ -196,8 +196,10 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
     if not len(known):
         raise InputError(f"{cells.origin}: the target {quote(name)} is empty in every row. Name another with --target.")
     if lost := len(table) - len(known):
-        lines = np.delete(cells.lines, known).tolist()
-        table.notes.append(f"Left out {counted(lost, 'row')} with no {quote(name)} ({cells.place} {listing(lines)}).")
+        gaps = ~table.has_value(name)
+        words = as_text(cells.frame[name].filter(gaps)).drop_nulls().unique(maintain_order=True).to_list()
+        written = f" That is how {listing(words)} is read." if words else ""
+        table.notes.append(f"Left out {counted(lost, 'row')} with no {quote(name)}{cells.where(gaps)}.{written}")
     rows = table.take(known) if lost else table
     features, values = features_of(table, {name, *taken}), rows.values[name]
     labels = _labels(target, values, options, cells.origin)

@@ -13,6 +13,7 @@ from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import usable_cores
 from nearkin.errors import InputError
 from nearkin.learn.crossfit import make_folds
+from nearkin.learn.examples import moments
 from nearkin.learn.fitting import fit_design
 from nearkin.learn.predictor import Jury, Member
 from nearkin.learn.tuning import losses
@@ -31,6 +32,8 @@ def _draw_k(figure: Figure, model: Model, row: Any) -> None:
     """Held out from the learning too: the distance is learned again without these rows."""
     training, threads = model.training.ordered, usable_cores()
     examples, wishes = training.examples, training.wishes._replace(k=1, radius=None, weights="uniform")
+    unit = 1.0 if examples.classes else moments(examples.targets)[1]  # so that squares neither overflow nor vanish
+    examples = examples if examples.classes else examples._replace(targets=examples.targets / unit)
     folds = make_folds(examples, training.subjects, 5)[: 5 if len(training.lines) < 5000 else 1]
     if not folds:
         raise InputError("This figure needs at least two rows.")
@@ -44,7 +47,7 @@ def _draw_k(figure: Figure, model: Model, row: Any) -> None:
         totals += losses(jury.ballots, poll, truth, rules, threads, "errors")
         count += len(truth)
     errors, axes = (totals / count).reshape(2, -1), figure.subplots()
-    uniform, weighted = errors if examples.classes else np.sqrt(errors)
+    uniform, weighted = errors if examples.classes else np.sqrt(errors) * unit
     axes.plot(ks, uniform, "o-", markersize=4, label="one vote each")
     axes.plot(ks, weighted, "s--", markersize=4, label="weighted by distance")
     axes.set(

@@ -15,8 +15,8 @@ from nearkin.tables.cells import Array
 from nearkin.tables.gaps import find_gaps
 
 MISSING, UNSEEN = -1, -2  # in place of a level's number
-_SHORT_WORDS = {"y", "n", "no", "m", "f", "t", "s", "l", "xl", "xs", "ok"}
-_ANSWERS = ("false", "true"), ("no", "yes"), ("n", "y"), ("0", "1")
+_SHORT_WORDS = {"y", "n", "yes", "no", "m", "f", "t", "s", "l", "xl", "xs", "ok"}
+_MEANINGS = dict.fromkeys(["false", "no", "n", "0"], "no") | dict.fromkeys(["true", "yes", "y", "1"], "yes")
 _SPACING = re.compile(r"[\s\u200b-\u200d\ufeff]+")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _CODE = re.compile(r".{1,2}|(?:[Aa]{2}|[Bb]{2}|[Cc]{2}|[Dd]{2})+")
@@ -36,9 +36,10 @@ def _key(spelling: str, cased: bool) -> str:
 
 def _groups(counts: dict[str, int], cased: bool) -> dict[str, list[str]]:
     """The spellings of each key, commonest first."""
-    groups = defaultdict(list)
+    keys, groups = {spelling: _key(spelling, cased) for spelling in counts}, defaultdict(list)
+    meanings = _MEANINGS if set(keys.values()) <= _MEANINGS.keys() else {}
     for spelling in sorted(counts, key=lambda spelling: (counts[spelling], spelling), reverse=True):
-        groups[_key(spelling, cased)].append(spelling)
+        groups[meanings.get(keys[spelling], keys[spelling])].append(spelling)
     return dict(sorted(groups.items()))
 
 
@@ -67,11 +68,11 @@ def find_levels(text: pl.Series) -> Levels:
 
 
 def _synonyms(keyed: dict[str, int]) -> dict[str, int]:
-    """If the levels are a yes and a no, the other ways in which programs write those."""
-    for pair in _ANSWERS:
-        if keyed.keys() == set(pair):
-            return {word: keyed[ours] for other in _ANSWERS for word, ours in zip(other, pair, strict=True)}
-    return {}
+    """If the levels say yes or no, the other words for those. Beside a lone yes, an empty cell is the no."""
+    if not keyed.keys() <= _MEANINGS.keys():
+        return {}
+    codes = {"no": MISSING} | {_MEANINGS[key]: code for key, code in keyed.items()}
+    return {word: codes[meaning] for word, meaning in _MEANINGS.items() if meaning in codes}
 
 
 def encode(text: pl.Series, levels: tuple[str, ...], cased: bool) -> Array:
@@ -80,7 +81,7 @@ def encode(text: pl.Series, levels: tuple[str, ...], cased: bool) -> Array:
     spellings, codes = distinct.to_list(), {level: code for code, level in enumerate(levels)}
     if others := [spelling for spelling in spellings if spelling not in codes]:
         keyed, gaps = {_key(level, cased): code for level, code in codes.items()}, find_gaps([*levels, *others])
-        keyed |= _synonyms(keyed)
+        keyed = _synonyms(keyed) | keyed
         codes |= {other: keyed.get(_key(other, cased), MISSING if other in gaps else UNSEEN) for other in others}
     places = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
     encoded: Array = np.array([*(codes[spelling] for spelling in spellings), MISSING], np.int32)[places]

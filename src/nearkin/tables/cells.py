@@ -30,6 +30,10 @@ class Cells:
         line = f", {self.place} {self.lines[row]}" if self.place else ""
         return f"{self.origin}{line}, column {quote(column)}"
 
+    def where(self, rows: Array) -> str:
+        """Some rows' lines, to follow a statement about them."""
+        return f" ({self.place} {listing(self.lines[rows].tolist())})" if self.place else ""
+
     def take(self, rows: Array | slice) -> "Cells":
         return replace(self, frame=self.frame[rows], lines=self.lines[rows])
 

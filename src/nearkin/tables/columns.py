@@ -12,7 +12,7 @@ import polars as pl
 from nearkin.compiled.threads import spread, usable_cores
 from nearkin.errors import InputError
 from nearkin.options import Reading
-from nearkin.tables.cells import Array, Cells, as_text, counted, first, listing, quote
+from nearkin.tables.cells import Array, Cells, as_text, counted, first, quote
 from nearkin.tables.dates import native_dates, read_dates, show_date
 from nearkin.tables.gaps import without_gaps
 from nearkin.tables.numbers import read_numbers, show_number
@@ -89,6 +89,13 @@ class Parser:
         text = pl.concat(column for column in head if column.dtype == pl.String).str.strip_chars()
         return read_numbers(text.filter(text.str.contains("[.,]")).unique()).mark()
 
+    def _presumed_mark(self, known: Column | None, dotted: bool) -> str | None:
+        """For a column whose own cells do not show it. `known` is the column in training."""
+        trained, separator = known.style if known else None, self.cells.separator
+        if self._file_mark or separator == ";":
+            return self._file_mark or trained
+        return "point" if trained != "comma" and (dotted or separator == ",") else None
+
     @functools.cached_property
     def plain(self) -> dict[str, Array]:
         """The columns in which every cell is empty or a finite number as programs write it, cast on all cores."""
@@ -97,22 +104,18 @@ class Parser:
         return {name: values for name, values in zip(frame.columns, found, strict=True) if values is not None}
 
     def numbers(self, name: str, known: Column | None = None) -> Quantities:
-        cells, separator, given = self.cells.frame[name], self.cells.separator, self._reading.decimal
+        cells, given = self.cells.frame[name], self._reading.decimal
         if (plain := self.plain.get(name)) is not None:
             if _means_a_point(cells, plain, given):
                 return Quantities(plain, np.zeros(len(cells), bool))
-            if given is None and (self._file_mark == "point" or (self._file_mark is None and separator != ";")):
+            if given is None and self._presumed_mark(known, dotted=True) == "point":
                 return Quantities(plain, np.zeros(len(cells), bool), style="point")
         text = without_gaps(as_text(cells))
         found = read_numbers(text)
         mark, doubt = given or found.mark(), None
         if mark is None and found.ambiguous.any():
             cell = first(found.ambiguous)
-            mark = self._file_mark or (
-                "point" if separator == "," else known.style if known and separator == ";" else None
-            )
-            if mark is None and separator != ";" and "." in text[cell]:
-                mark = "point"
+            mark = self._presumed_mark(known, dotted="." in text[cell])
             if mark is None:
                 doubt = (
                     f"{self.cells.at(cell, name)}: {quote(text[cell])} can be {show_number(found.point[cell])} or "
@@ -175,10 +178,7 @@ class Parser:
             raise InputError(found.doubt)
         if found.bad.any():
             rows = np.flatnonzero(found.bad)
-            more = (
-                f", as do {counted(len(rows) - 1, 'more cell')} ({self.cells.place} "
-                f"{listing(self.cells.lines[rows[1:]].tolist())})"
-            )
+            more = f", as do {counted(len(rows) - 1, 'more cell')}{self.cells.where(rows[1:])}"
             notes.append(f"{self.complaint(name, kind, found)}, and counts as missing{more if len(rows) > 1 else ''}.")
         return found.values
 

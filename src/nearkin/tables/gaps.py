@@ -18,7 +18,10 @@ def find_gaps(spellings: Collection[str]) -> set[str]:
     """The same for the distinct values of a category, in which "none", "-" and even "NA" can be real."""
     gaps = set(filter(re.compile(_ALWAYS).match, spellings))
     others = {*spellings} - gaps - {"-", "."}
-    if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", other) for other in others):  # codes of countries or regions
+    for word, company in ("NA", "[A-Z]{2}"), ("Na", "[A-Z][a-z]?"):  # codes of countries, and chemical symbols
+        if len(others) > 1 and all(re.fullmatch(company, other) for other in others):
+            gaps.discard(word)
+    if others & {"EMEA", "APAC", "LATAM"}:
         gaps.discard("NA")
     if all(map(re.compile(r"\w").match, others)):
         gaps |= {"-", "."}.intersection(spellings)
