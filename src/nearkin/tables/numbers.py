@@ -6,8 +6,8 @@ import polars as pl
 
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
 _MINUS = r"\-\u2212\u2013"
-_SHAPE = (
-    rf"^'?(?<open>\()?(?<sign>[+{_MINUS}])?\s?(?<money>{_CURRENCY})?\s?(?<inner>[{_MINUS}(])?"
+_START = rf"^'?(?<open>\()?(?<sign>[+{_MINUS}])?\s?(?<money>{_CURRENCY})?\s?(?<inner>[{_MINUS}(])?"
+_SHAPE = _START + (
     r"(?<digits>\d{1,3}(?:[\s'\u2019]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*)(?<power>[eE][+-]?\d+)?"
     r"(?<after>-)?\s?(?<unit>[\p{L}\p{Sc}%‰°][\p{L}\p{Sc}%°/²³·^.]{0,11}[23]?)?(?<close>\))?$"
 )
@@ -40,7 +40,9 @@ class Readings(NamedTuple):
 
 def like_number(text: pl.Series) -> pl.Series:
     """A quick test that every number passes."""
-    return text.str.normalize("NFKC").str.contains(_SHAPE)
+    text = text.str.normalize("NFKC")
+    likely = text.str.contains(rf"{_START}[.,]?\d")  # the whole shape takes long to compile, and words seldom need it
+    return text.str.contains(_SHAPE) if likely.any() else likely
 
 
 def read_numbers(text: pl.Series) -> Readings:
