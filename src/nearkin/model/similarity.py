@@ -37,13 +37,18 @@ def _lacking(new: Cells, names: list[str]) -> list[str]:
     return [name for name in absent if not get_close_matches(name_key(name), given - known, 1, 0.75)]
 
 
+def _lone_column(new: Cells, names: list[str]) -> str | None:
+    """If the new rows have one column, and it is among these, its name here."""
+    key = name_key(new.frame.columns[0]) if new.named and new.frame.width == 1 else None
+    return next((name for name in names if name_key(name) == key), None) if key else None
+
+
 def _naming_column(cells: Cells, new: Cells, options: Options) -> str | None:
     """The new rows' only column, if its words nearly all differ. In a small table, that can pass for a category."""
-    names = [name for name in cells.frame.columns if [name_key(name)] == [*map(name_key, new.frame.columns)]]
-    if not (names and new.named and cells.frame.width > 1):
+    if cells.frame.width == 1 or not (name := _lone_column(new, cells.frame.columns)):
         return None
-    column = read_column(Parser(cells, options), names[0], None, False, [])[0]
-    return column.name if len(column.levels) >= 0.75 * len(cells.lines) else None
+    column = read_column(Parser(cells, options), name, None, False, [])[0]
+    return name if len(column.levels) >= 0.75 * len(cells.lines) else None
 
 
 class Collection(NamedTuple):
@@ -94,11 +99,10 @@ class Collection(NamedTuple):
 
     def _look_up(self, new: Cells) -> Array | None:
         """If the new rows are only an ID or a text, such as a title, the stored rows that they name."""
-        given, features = new.frame.to_series(), {column.name for column in self.schema.needed}
-        names = [name for name in self.shown.columns if name_key(name) == name_key(given.name) and name not in features]
-        if new.frame.width != 1 or not new.named or not names or names[0] == self.schema.target:
+        column = _lone_column(new, self.shown.columns)
+        if column is None or column in (self.schema.target, *(feature.name for feature in self.schema.needed)):
             return None
-        stored, rows = as_text(self.shown[names[0]]).str.to_lowercase(), []
+        given, stored, rows = new.frame.to_series(), as_text(self.shown[column]).str.to_lowercase(), []
         for at, name in enumerate(as_text(given).fill_null("")):
             found = (stored == name.lower()).arg_true().to_numpy()
             if len(found) != 1:
