@@ -128,8 +128,7 @@ def _fitted(examples: Examples, rows: Array, answers: Answers) -> Calibration | 
     voted = np.flatnonzero(~np.isnan(answers.scores[:, 0]))
     if not len(voted):
         return None
-    answers = Answers(*(part[voted] if len(part) else part for part in answers))
-    return (_for_classes if examples.classes else _for_values)(answers, examples.take(rows[voted]))
+    return (_for_classes if examples.classes else _for_values)(answers.take(voted), examples.take(rows[voted]))
 
 
 def by_rehearsing(examples: Examples, rehearsals: Sequence[Rehearsal], threads: int) -> Calibration | None:

@@ -27,7 +27,7 @@ class Density:
         self._reach_past_copies(firsts)
         self._density = np.concatenate([self._densities(poll) for poll in polls])
         voters = self._electorate.voter_of(np.arange(len(index)))
-        self.factors = np.concatenate([self._factors(poll) for poll in polls])[voters]
+        self.factors = (np.concatenate([self._density_around(poll) for poll in polls]) / self._density)[voters]
         self.reach = self._reach[voters]
 
     def _reach_past_copies(self, firsts: Array) -> None:
@@ -52,11 +52,10 @@ class Density:
         densities: Array = 1 / reach.clip(1e-300)
         return densities
 
-    def _factors(self, poll: Poll) -> Array:
-        factors: Array = poll.totals(poll.mass * self._density[poll.voters]) / self._densities(poll)
-        return factors
+    def _density_around(self, poll: Poll) -> Array:
+        return poll.totals(poll.mass * self._density[poll.voters])
 
     def factors_of(self, queries: Any) -> Array:
         """The same for new rows."""
-        polls = self._electorate.polls(queries, self._k)
-        return np.concatenate([self._factors(self._shared_out(poll)) for poll in polls])
+        polls = map(self._shared_out, self._electorate.polls(queries, self._k))
+        return np.concatenate([self._density_around(poll) / self._densities(poll) for poll in polls])

@@ -52,6 +52,10 @@ class Answers(NamedTuple):
     def joined(blocks: Sequence["Answers"]) -> "Answers":
         return Answers(*map(np.concatenate, zip(*blocks, strict=True)))
 
+    def take(self, rows: Array) -> "Answers":
+        """A regression's `labels` stay empty."""
+        return Answers(*(part[rows] if len(part) else part for part in self))
+
 
 def stated_index(space: Space, values: Array, **parameters: Any) -> Index:
     """An index of these rows whose distances are fit to show: never squared."""

@@ -9,7 +9,7 @@ from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import spread
 from nearkin.learn import surface
 from nearkin.learn.blend import blend
-from nearkin.learn.distance import ROUNDS, Learner, Lesson, Warped
+from nearkin.learn.distance import ROUNDS, Learner, Lesson
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.predictor import Design, Jury, Member, Panel, Space
 from nearkin.learn.ramps import fit_basis
@@ -106,18 +106,18 @@ class Study:
         assert self._screen
         return Learner(self._sample, fit_basis(self._sample, self._columns[self._screen.best(rows)]))
 
-    def scales(self) -> Warped:
+    def scales(self) -> Space:
         """Only the learned scale for each column."""
-        learner = self._learner(self._rows)
-        return learner.study(self._rows, learner.start(), ROUNDS, 1, self._threads)[1]
+        return self._draft(self._rows, ()).spaces[0]
 
     def _draft(self, rows: Array, penalties: tuple[float, ...], start: Lesson | None = None) -> _Draft:
         """From scratch, or by one gentle round from an earlier lesson."""
         learner = self._learner(rows)
         rounds, pace = (1, 1 / 3) if start else (ROUNDS, 1)
         lesson, *spaces = learner.study(rows, start or learner.start(), rounds, pace, self._threads)
-        examples, relevance = self._sample.take(rows), learner.relevance(lesson)
-        trends = fit_trends(examples, learner.basis, relevance, penalties, self._threads) if penalties else []
+        if not penalties:
+            return _Draft(lesson, [*spaces], [])
+        trends = fit_trends(self._sample.take(rows), learner.basis, learner.relevance(lesson), penalties, self._threads)
         return _Draft(lesson, [*spaces], trends)
 
     def _misfit(self, trend: Trend, rows: Array) -> float:

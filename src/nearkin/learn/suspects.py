@@ -32,7 +32,7 @@ def _by_the_others(examples: Examples, columns: Array, wishes: Wishes, threads: 
     design, rehearsals = fit_design(examples, columns, wishes, threads, every_fold=True)
     everyone = [Rehearsal(np.arange(len(examples.targets)), design)]
     rows, answers = rehearse(examples, rehearsals or everyone, threads, "Checking the targets")
-    return Answers(*(part[np.argsort(rows)] if len(part) else part for part in answers))
+    return answers.take(np.argsort(rows))
 
 
 def doubts(examples: Examples, columns: Array, wishes: Wishes, threads: int) -> list[tuple[int, float, float]]:

@@ -23,7 +23,7 @@ from nearkin.learn.study import Fit
 from nearkin.model import storage
 from nearkin.model.display import Block, Listing, Shown
 from nearkin.model.explanation import Explanation, explain
-from nearkin.model.queries import Queries, read_queries, side_by_side
+from nearkin.model.queries import Queries, read_queries, side_by_side, unseen_columns
 from nearkin.model.summary import decisions
 from nearkin.model.training import Training, feature_values, prepare
 from nearkin.options import Options, Reading
@@ -112,10 +112,9 @@ class Model(Shown):
             nonlocal alone
             for queries in read_queries(batches, self.training.schema, reading, ids):
                 alone -= int((~queries.usable).sum())
-                unseen = queries.unseen(self.training.schema)
                 for span in spans(len(queries.values), self.predictor.block) or [slice(0, 0)]:
                     carried = [column[span] for column in queries.ids]
-                    yield carried, queries.values[span], queries.usable[span], unseen[span], level
+                    yield carried, queries.values[span], queries.usable[span], level
 
         with progress.task("Predicting") as report:
             for frame in run(_piece, self, jobs()):
@@ -131,7 +130,7 @@ class Model(Shown):
         note(*table.notes)
         return self.predictor.answer_all(feature_values(table, self.training.schema.needed))
 
-    def results(self, values: Array, usable: Array, unseen: Array, level: float | None) -> list[pl.Series]:
+    def results(self, values: Array, usable: Array, level: float | None) -> list[pl.Series]:
         """The columns of a prediction, with empty cells where there is no answer."""
         count, values = len(values), values if usable.any() else self.training.examples.values[:1]
         answers = self.predictor.answer(values)
@@ -139,9 +138,8 @@ class Model(Shown):
             raise InputError("There are too few rows to give a level. Leave it out, or add rows.")
         columns = self._classes(answers, level) if self.task == "classification" else self._values(answers, level)
         strange = self.familiar.strangest(self.predictor, values, answers)
-        columns["unusual"] = _pick(
-            pl.Series(self.features), np.where(strange < 0, unseen, strange) if usable.any() else strange
-        )
+        strange = np.where(strange < 0, unseen_columns(values, self.training.schema), strange)
+        columns["unusual"] = _pick(pl.Series(self.features), strange)
         answered = usable & ~np.isnan(answers.scores[:, 0])
         rows = np.where(answered, np.arange(count), -1)
         return [
@@ -203,9 +201,7 @@ class Model(Shown):
 
     def explain_row(self, queries: Queries, row: int, level: float | None) -> Explanation:
         one = slice(row, row + 1)
-        results = self.results(
-            queries.values[one], queries.usable[one], queries.unseen(self.training.schema)[one], level
-        )
+        results = self.results(queries.values[one], queries.usable[one], level)
         result = {column.name: column.to_list()[0] for column in results}
         return explain(self.training, self.predictor, queries, row, result)
 
@@ -254,5 +250,5 @@ def load(path: str | os.PathLike[str]) -> Model:
     with storage.read(Path(path)) as saved:
         model = Model(saved.training, Fit(saved.design))
         model.calibration, model.familiar = saved.calibration, saved.familiar
-        model.results(saved.training.examples.values[:1], np.ones(1, bool), np.full(1, -1), None)
+        model.results(saved.training.examples.values[:1], np.ones(1, bool), None)
     return model

@@ -21,12 +21,13 @@ class Queries(NamedTuple):
     ids: list[pl.Series]
     cells: Cells  # under the training table's names
 
-    def unseen(self, schema: Schema) -> Array:
-        """For each row, the first column with a level that training lacks, or a gap where it has none, or else -1."""
-        category, full = np.array([(column.kind == "category", not column.missing) for column in schema.needed]).T
-        gaps = np.isnan(self.values) | (category & (self.values == MISSING))
-        strange = (category & (self.values == UNSEEN)) | (full & gaps)
-        return np.where(strange.any(axis=1), strange.argmax(axis=1), -1)
+
+def unseen_columns(values: Array, schema: Schema) -> Array:
+    """For each row, the first column with a level that training lacks, or a gap where it has none, or else -1."""
+    category, full = np.array([(column.kind == "category", not column.missing) for column in schema.needed]).T
+    gaps = np.isnan(values) | (category & (values == MISSING))
+    strange = (category & (values == UNSEEN)) | (full & gaps)
+    return np.where(strange.any(axis=1), strange.argmax(axis=1), -1)
 
 
 def read_queries(

@@ -113,13 +113,12 @@ class Collection(NamedTuple):
 
     def _queries(self, batches: Iterator[Cells], options: Options) -> Iterator[tuple[Array, Array, Array | None]]:
         """Values, a mask of the usable ones, and their own rows if they are stored."""
-        first = next(batches)
-        if (own := self._look_up(first)) is None:
-            for queries in read_queries(chain([first], batches), self.schema, options):
-                yield queries.values, queries.usable, None
-        while own is not None:
-            yield self.values[own], np.ones(len(own), bool), own
-            own = next(map(self._look_up, batches), None)
+        for cells in batches:
+            if (own := self._look_up(cells)) is not None:
+                yield self.values[own], np.ones(len(own), bool), own
+            else:  # this takes the remaining batches too, since each may settle a spelling for the next
+                for queries in read_queries(chain([cells], batches), self.schema, options):
+                    yield queries.values, queries.usable, None
 
     def nearest(self, batches: Iterable[Cells], options: Options) -> Iterator[pl.DataFrame]:
         """For each new row, its k nearest (5 unless told) or those within the radius."""

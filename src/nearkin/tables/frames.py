@@ -53,10 +53,7 @@ def _columns_of(records: list[Mapping[Any, Any]]) -> Iterator[tuple[Any, list[An
 def read_object(source: Any, origin: str) -> Cells:
     columns: Iterable[tuple[Any, Any]]
     if isinstance(source, Mapping) or (hasattr(source, "isna") and source.ndim == 1):
-        columns = (
-            (name, [values] if np.isscalar(values) or not np.ndim(values) else values)
-            for name, values in source.items()
-        )
+        columns = ((name, values if np.ndim(values) else [values]) for name, values in source.items())
     elif hasattr(source, "isna"):
         named = [name for name in source.index.names if name is not None and name not in source.columns]
         frame = source.reset_index(named) if named else source

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from nearkin.tables.categories import MISSING, Levels, encode, find_levels
+from nearkin.tables.categories import MISSING, encode, find_levels
 from nearkin.tables.cells import Array, as_text, listing, quote
 from nearkin.tables.columns import Column, Kind, Parser, Quantities
 from nearkin.tables.dates import like_date
@@ -35,8 +35,6 @@ def _mostly(found: Quantities) -> bool:
 
 def _hints(cells: pl.Series) -> tuple[bool, bool]:
     """Whether half of a sample has the shape of numbers, and of dates. This saves reading words as both."""
-    if cells.dtype.is_numeric():
-        return True, False
     some = without_gaps(as_text(cells.gather_every(1 + len(cells) // 2000)))
     return 2 * like_number(some).sum() >= some.count(), 2 * like_date(some).sum() >= some.count()
 
@@ -45,7 +43,7 @@ def _quantities(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
     cells = parser.cells.frame[name]
     if cells.dtype.is_temporal():
         return "date", parser.dates(name)
-    numbers, dates = (True, False) if name in parser.plain else _hints(cells)
+    numbers, dates = (True, False) if cells.dtype.is_numeric() or name in parser.plain else _hints(cells)
     if numbers:
         found = parser.numbers(name)
         codes = (
@@ -128,11 +126,12 @@ def _kind_of_words(name: str, text: pl.Series, levels: int) -> Kind:
 
 def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str]) -> tuple[Column, Array | None]:
     text = as_text(parser.cells.frame[name])
-    if kind is None and len(text) > _MANY < (distinct := text.drop_nulls().n_unique()):
+    if kind is None and len(text) > _MANY and (distinct := text.drop_nulls().n_unique()) > _MANY:
         kind = _kind_of_words(name, text, distinct)
-    levels = Levels((), False, []) if kind in ("id", "text") else find_levels(text)
-    if kind is None and levels.names:
-        kind = _kind_of_words(name, text, len(levels.names))
+    if kind not in ("id", "text"):
+        levels = find_levels(text)
+        if kind is None and levels.names:
+            kind = _kind_of_words(name, text, len(levels.names))
     if kind in ("id", "text"):
         return Column(name, kind, text.null_count()), None
     codes = encode(text, levels.names, levels.cased)
