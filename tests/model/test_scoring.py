@@ -48,6 +48,15 @@ def test_a_group_keeps_a_subject_from_vouching_for_itself(random):
     assert nearkin.evaluate(table, group="person").accuracy < 0.72
 
 
+def test_the_audit_does_not_let_a_subject_vouch_for_itself(random):
+    subjects = np.repeat(np.arange(40), 10)
+    labels = np.where((subjects < 20) ^ (subjects == 5), "a", "b")
+    table = {"subject": subjects, "x": subjects + 0.01 * random.normal(size=400), "y": labels}
+    doubted = {row["line"] for row in nearkin.audit(table, group="subject").labels}
+    assert set(range(51, 61)) <= doubted
+    assert nearkin.audit(table | {"subject": 0 * subjects}, group="subject").labels == []
+
+
 def test_balancing_finds_more_of_a_rare_class(random):
     y = random.random(900) < 0.08
     table = {"x": random.normal(size=900) + 1.3 * y, "z": random.normal(size=900), "y": y}

@@ -4,7 +4,7 @@ import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.learn.breakdown import differences
-from nearkin.learn.crossfit import rehearse
+from nearkin.learn.crossfit import make_folds, out_of_fold, rehearse
 from nearkin.learn.density import Density
 from nearkin.learn.examples import Examples, moments
 from nearkin.learn.fitting import Wishes, fit_design
@@ -27,23 +27,30 @@ def _margins(scores: Array, labels: Array) -> Array:
     return margins
 
 
-def _by_the_others(examples: Examples, columns: Array, wishes: Wishes, threads: int) -> Answers:
-    """Each row's answer by the vote of all other rows."""
-    design, rehearsals = fit_design(examples, columns, wishes, threads, every_fold=True)
-    everyone = [Rehearsal(np.arange(len(examples.targets)), design)]
-    rows, answers = rehearse(examples, rehearsals or everyone, threads, "Checking the targets")
+def _by_the_others(examples: Examples, columns: Array, subjects: Array | None, wishes: Wishes, threads: int) -> Answers:
+    """Each row's answer by the vote of all other rows, or with `subjects`, of the other folds' subjects."""
+    task = "Checking the targets"
+    if subjects is None:
+        design, rehearsals = fit_design(examples, columns, wishes, threads, every_fold=True)
+        everyone = [Rehearsal(np.arange(len(examples.targets)), design)]
+        rows, answers = rehearse(examples, rehearsals or everyone, threads, task)
+    else:
+        folds, answers = out_of_fold(examples, columns, wishes, threads, make_folds(examples, subjects, 5), task)
+        rows = np.concatenate(folds)
     return answers.take(np.argsort(rows))
 
 
-def doubts(examples: Examples, columns: Array, wishes: Wishes, threads: int) -> list[tuple[int, float, float]]:
+def doubts(
+    examples: Examples, columns: Array, subjects: Array | None, wishes: Wishes, threads: int
+) -> list[tuple[int, float, float]]:
     """Rows that the others contradict: the row, what they expect, and the margin or multiple of the usual error."""
-    if len(examples.targets) < 2:
+    if len(examples.targets if subjects is None else np.unique(subjects)) < 2:
         return []
-    answers, truth = _by_the_others(examples, columns, wishes, threads), examples.targets
+    answers, truth = _by_the_others(examples, columns, subjects, wishes, threads), examples.targets
     if examples.classes:
         expected, bar, doubt = answers.labels, 0.0, _margins(answers.scores, truth)
         if wishes.learns:  # a plain vote errs in other ways, so if it is nearly as good, it steadies the ranking
-            plain = _by_the_others(examples, columns, Wishes(metric="euclidean"), threads)
+            plain = _by_the_others(examples, columns, subjects, Wishes(metric="euclidean"), threads)
             if (plain.labels != truth).sum() < 1.5 * (expected != truth).sum():
                 doubt = np.where(doubt > 0, np.maximum((doubt + _margins(plain.scores, truth)) / 2, 1e-9), doubt)
     else:

@@ -78,9 +78,10 @@ def audit_training(training: Training) -> Audit:
             return target.show(training.labels[int(value)])
         return show(value) if target.kind == "number" else target.show(value)
 
+    doubted = doubts(examples, training.columns, training.subjects, training.wishes, threads)
     labels = [
         where(row) | {"given": training.outcome(row), "expected": expected(value), "doubt": doubt}
-        for row, value, doubt in doubts(examples, training.columns, training.wishes, threads)[:_LISTED]
+        for row, value, doubt in doubted[:_LISTED]
     ]
     strays = [
         where(row) | {"column": columns[at].name, "value": columns[at].show(examples.values[row, at]), "factor": factor}
