@@ -34,8 +34,9 @@ def test_a_loaded_model_gives_identical_predictions(classes, options, tmp_path, 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("*.nearkin")), ids=lambda path: path.stem)
 def test_every_released_format_still_opens(path):
     """Never regenerate these files. A new format version adds its own."""
+    new = own if (own := path.with_suffix(".csv")).exists() else RELEASED / "new.csv"
     found, expected = (
-        nearkin.load(path).predict(RELEASED / "new.csv", level=0.8),
+        nearkin.load(path).predict(new, level=0.8),
         json.loads(path.with_suffix(".json").read_text()),
     )
     assert_frame_equal(found[list(expected)], pl.DataFrame(expected), check_dtypes=False, rel_tol=1e-5)
