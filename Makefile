@@ -4,13 +4,24 @@ BIN := .venv/bin
 # A forced OpenBLAS kernel would slow the peers, so benchmarks run without one.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
-.PHONY: demo test lint bench bench-avx2 bench-estimators bench-accuracy bench-trust bench-scale bench-features
+.PHONY: demo test test-arm test-arm-short lint bench bench-avx2 bench-estimators bench-accuracy bench-trust bench-scale bench-features
 
 demo: .venv/.base
 	$(BIN)/nearkin demo
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist loadgroup
+
+# As Graviton2 and Graviton3, under qemu. Compiling there takes some minutes.
+test-arm-short: .arm/ready
+	NEARKIN_ARM=.arm $(BIN)/pytest -q -n 2 tests/compiled/test_targets.py -k "arm and short"
+
+test-arm: .arm/ready
+	NEARKIN_ARM=.arm $(BIN)/pytest -q -n 2 tests/compiled/test_targets.py -k arm
+	$(MAKE) -j 2 exact-on-graviton2 exact-on-graviton3
+
+exact-on-%: .arm/ready
+	tests/arm/run .arm $* -m pytest -q -p no:cacheprovider tests/search/test_exact.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -37,6 +48,10 @@ bench-estimators bench-scale bench-features: .venv/.bench
 
 .venv/.dev: .venv/.base
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+.arm/ready: .venv/.dev tests/arm/install
+	tests/arm/install .arm $(BIN)/python
 	touch $@
 
 # Peers are installed one by one: one that has no build for this machine is then reported as absent.

@@ -6,6 +6,8 @@ Names load on first use, so importing the package costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nearkin.forks import watch_forks
+
 if TYPE_CHECKING:
     from nearkin.errors import InputError as InputError
     from nearkin.errors import Note as Note
@@ -39,6 +41,8 @@ _HOMES = {
     "similar": "model.similarity",
 }
 __all__ = list(_HOMES)
+
+watch_forks()
 
 
 def __getattr__(name: str) -> Any:

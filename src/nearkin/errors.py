@@ -11,6 +11,10 @@ class MissingExtra(InputError, ImportError):
     """A feature needs a package that is not installed."""
 
 
+class MiscompileError(RuntimeError):
+    """The compiler makes wrong code for this CPU, so no answer could be trusted."""
+
+
 class Note(UserWarning):
     """Something about the data that the user should hear of, such as a cell that could not be read."""
 

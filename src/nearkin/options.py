@@ -78,6 +78,15 @@ class Options(Reading):
             raise InputError(f"radius must be a number that is 0 or more, not {self.radius!r}.")
         if self.k is not None and self.radius is not None:
             raise InputError("Give either k or a radius, not both.")
+        if not isinstance(self.metric, str | None):
+            raise InputError("metric must be a name, such as 'manhattan'. For a function, use nearkin.Index.")
+        if self.metric and self.metric.lower() == "haversine" and self.scale not in (None, "none"):
+            raise InputError("Haversine compares angles, which cannot be scaled. Leave out the scale.")
+
+    def given(self) -> list[str]:
+        """The options for the model that are set."""
+        ours = (option for option in fields(self) if not hasattr(Reading, option.name))
+        return [option.name for option in ours if getattr(self, option.name) != option.default]
 
 
 def choices(annotation: Any) -> tuple[str, ...]:

@@ -1,21 +1,28 @@
 """Against a real scheduler and worker processes on loopback."""
 
+import operator
 import os
+import pickle
+import re
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import dask.array
 import numpy as np
+import pandas as pd
 import polars as pl
 import psutil
 import pytest
 from awkward import assert_same, make
+from distributed import Client, LocalCluster
+from processes import run
 from samples import write
 
 from nearkin import Index, InputError
 from nearkin.cluster import ShardedIndex, shards
-from nearkin.cluster.connection import connect
+from nearkin.cluster.connection import connect, map_on
 from nearkin.model.shirts import shirts_csv
 from nearkin.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
@@ -40,6 +47,7 @@ def test_any_shards_give_the_bits_of_one_index(kind, sizes, client):
     whole, parts = Index(X), sharded(X, sizes)
     assert_same(parts.query(Q, 12), whole.query(Q, 12))
     assert_same(parts.within(Q, 1.0), whole.within(Q, 1.0))
+    assert_same(parts.within(Q, radii := np.arange(len(Q)) / 9), whole.within(Q, radii))
     assert_same(parts.query(None, 6), whole.query(None, 6))
 
 
@@ -65,6 +73,67 @@ def test_files_are_shards_in_natural_order(client, tmp_path):
     assert_same(ShardedIndex(tmp_path, "cosine").query(Q, 5), Index(X, "cosine").query(Q, 5))
     with pytest.raises(InputError, match="cannot read"):
         ShardedIndex([tmp_path / "absent.npy"])
+
+
+def test_parquet_columns_are_matched_by_name_and_an_index_is_none(tmp_path):
+    X, Q = make("normal", 300, 3)
+    frame = pd.DataFrame(X, columns=list("abc"), index=np.arange(300) ** 2)
+    frame[:100].to_parquet(tmp_path / "1.parquet")
+    frame[100:][list("cab")].rename_axis("key").to_parquet(tmp_path / "2.parquet")
+    for queries in Q, pd.DataFrame(Q, columns=list("abc"))[list("bca")]:
+        assert_same(ShardedIndex(tmp_path).query(queries, 5), Index(X).query(Q, 5))
+    frame.rename(columns={"c": "d"}).to_parquet(tmp_path / "3.parquet")
+    with pytest.raises(InputError, match="differ in the columns 'c', 'd'"):
+        ShardedIndex(tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of mapped pages")
+def test_mapped_shards_are_resident_only_while_in_use(tmp_path, random, monkeypatch):
+    def resident_kb():
+        sections = Path("/proc/self/smaps").read_text().split("rows.npy")[1:]
+        return sum(int(re.search(r"Rss:\s*(\d+)", section)[1]) for section in sections)
+
+    X = random.random((40_000, 64), np.float32)
+    np.save(tmp_path / "rows.npy", X)
+    monkeypatch.setattr(shards, "_MAPPED_BYTES", X.nbytes // 3)
+    with dask.config.set(scheduler="synchronous"):
+        parts = ShardedIndex(tmp_path)
+        assert_same(parts.query(X[::40], 5), Index(X).query(X[::40], 5))
+    assert len(parts._shards) == 4
+    assert resident_kb() == 0
+    shard = shards.Shard(shards.pieces_of(tmp_path / "rows.npy")[0], {})
+    assert dask.sizeof.sizeof(shard) < X.nbytes / 12
+    assert len(pickle.dumps(shard)) < 1000
+
+
+def test_a_search_that_finds_too_much_is_refused_early(random):
+    with dask.config.set(scheduler="synchronous"), pytest.raises(InputError, match="smaller radius"):
+        sharded(random.random((40_000, 2)), (4000,) * 10).within(None, 2)
+
+
+def test_a_stream_of_jobs_outlives_the_only_worker():
+    settings = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ": {}, "scheduler": None}),
+        LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", **settings) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        results = map_on(client, operator.add, 100, ((number,) for number in range(12)))
+        first = next(results)
+        client.restart_workers(list(client.nthreads()))
+        assert [first, *results] == list(range(100, 112))
+
+
+def test_a_local_cluster_leaves_the_client_its_cores():
+    code = """
+        import os
+        from nearkin.cluster.connection import connect, usable_cores
+        before = usable_cores(), os.environ.get("OPENBLAS_NUM_THREADS")
+        with connect("local") as client:
+            print(set(client.run(usable_cores).values()))
+        print(before == (usable_cores(), os.environ.get("OPENBLAS_NUM_THREADS")))
+    """
+    assert run(code).split() == ["{1}", "True"]
 
 
 @pytest.mark.parametrize("kind", ["ties", "duplicates"])

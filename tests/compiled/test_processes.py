@@ -2,14 +2,12 @@
 
 import os
 import shutil
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from awkward import assert_same
+from processes import finish, run, start
 
 import nearkin
 from nearkin.compiled.threads import spread
@@ -18,23 +16,10 @@ from nearkin.compiled.threads import spread
 PROBE = """
 import numpy as np
 from numba.core import event
-from nearkin.search.rows import _in_range
+from nearkin.search.arrays import _in_range
 with event.install_recorder("numba:compile") as compiled:
     print(_in_range(np.array([2.0]), False), bool(compiled.buffer))
 """
-
-
-def start(code, **environment):
-    settings = os.environ | {name: str(value) for name, value in environment.items()}
-    return subprocess.Popen(
-        [sys.executable, "-c", textwrap.dedent(code)], env=settings, stdout=subprocess.PIPE, text=True
-    )
-
-
-def finish(process):
-    output = process.communicate(timeout=240)[0]
-    assert process.returncode == 0
-    return output.strip()
 
 
 def test_a_later_process_compiles_nothing():
@@ -54,7 +39,7 @@ def test_a_damaged_cache_is_compiled_again(tmp_path):
     assert [finish(process)[:4] for process in [start(PROBE, NEARKIN_CACHE_DIR=tmp_path) for _ in range(3)]] == [
         "True"
     ] * 3
-    (stored,) = tmp_path.glob("*/*")
+    (stored,) = tmp_path.glob("*/*_in_range*")
     stored.write_bytes(stored.read_bytes()[:-99])
     assert [finish(start(PROBE, NEARKIN_CACHE_DIR=tmp_path)) for _ in range(2)] == ["True True", "True False"]
 
@@ -71,8 +56,8 @@ def test_an_upgrade_never_runs_a_stale_kernel_or_writes_in_the_package(tmp_path)
     settings = {"NEARKIN_CACHE_DIR": tmp_path / "cache", "PYTHONPATH": tmp_path, "PYTHONDONTWRITEBYTECODE": 1}
     files = set(package.rglob("*"))
     assert finish(start(PROBE, **settings)) == "True True"
-    callee = package / "compiled" / "vectors.py"
-    callee.write_text(callee.read_text().replace('(operator.le, "<=")', '(operator.le, ">")'))
+    source = package / "search" / "arrays.py"
+    source.write_text(source.read_text().replace("LARGEST = 1e300", "LARGEST = 1.0"))
     assert finish(start(PROBE, **settings)) == "False True"
     assert set(package.rglob("*")) == files
 
@@ -88,6 +73,61 @@ def test_a_forked_child_can_search():
         print(os.wait()[1])
     """
     assert finish(start(code)) == "0"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_uses_tables_or_says_why_it_cannot():
+    code = """
+        import os, signal, nearkin
+        from nearkin import fit
+        table = {"a": list(range(0, 90, 3)), "b": ["p", "q"] * 15, "y": ["s"] * 15 + ["t"] * 15}
+        def in_child(call):
+            if not os.fork():
+                signal.alarm(200)
+                try:
+                    print(call().predict({"a": 3, "b": "p"})["prediction"].item(), flush=True)
+                except nearkin.InputError as error:
+                    print("spawn" in str(error), flush=True)
+                os._exit(0)
+            os.wait()
+        in_child(lambda: fit(table, plain=True))
+        model = fit(table, plain=True)
+        model.predict(table)
+        in_child(lambda: model)
+    """
+    assert run(code).split() == ["s", "True"]
+
+
+@pytest.mark.parametrize("first", ["", "nearkin.Index(X).query(None)"])
+def test_a_thread_can_search_after_the_main_thread_has_ended(first):
+    code = f"""
+        import threading, numpy as np, nearkin
+        X = np.random.default_rng(0).random((20_000, 3))
+        {first}
+        def late():
+            threading.main_thread().join()
+            print(nearkin.Index(X, threads=2).query(X)[1].sum())
+        threading.Thread(target=late).start()
+    """
+    assert run(code) == str(sum(range(20_000)))
+
+
+def test_a_miscompiled_vector_operation_stops_every_search(tmp_path):
+    code = """
+        import nearkin
+        from nearkin.compiled import vectors
+        from nearkin.errors import MiscompileError
+        right = vectors._compress
+        vectors._compress = lambda builder, vector, mask: right(builder, vector, builder.not_(mask))
+        if vectors._COMPRESSED_LANES == 1:
+            vectors._compress = lambda builder, vector, mask: vector.type(None)
+        for _ in range(2):
+            try:
+                print(nearkin.Index([[0.0], [1.0]]).query([[0.0]]))
+            except MiscompileError as error:
+                print("store_compressed" in str(error))
+    """
+    assert run(code, NEARKIN_CACHE_DIR=tmp_path).split() == ["True", "True"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")

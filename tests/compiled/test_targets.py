@@ -1,78 +1,60 @@
-"""The kernels on other CPUs than this one."""
+"""The kernels on other CPUs than this one. `make test-arm` sets up the emulated ones."""
 
+import json
 import os
+import pickle
 import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import scipy.sparse
+from awkward import KINDS, make
+from digests import digests
 
 from nearkin.compiled.target import FEATURES
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64" or "avx2" not in FEATURES, reason="needs x86 with AVX2")
-
-ANSWERS = """
-import hashlib, awkward, nearkin
-digest = hashlib.sha256()
-for kind in "normal", "ties", "heavy tails", "far queries":
-    X, Q = (values.astype(float) for values in awkward.make(kind, 3000, 21))
-    for metric, method in ("euclidean", "tree"), ("euclidean", "scan"), ("manhattan", "scan"):
-        for array in nearkin.Index(X, metric, method).query(Q, 70):
-            digest.update(array)
-print(digest.hexdigest())
-"""
-# Builds the scan's IR with Arm's choices, stops before the host's code generator, and hands it to Arm's instead.
-ARM = """
-import sys, numpy as np
-from llvmlite import binding
-from nearkin.compiled import target
-target.FEATURES, target.PANEL = frozenset(sys.argv[1:]), 16
-target.BYTE_DOT = target.byte_dot_for(target.FEATURES)
-from numba.core import codegen
-from nearkin.compiled import vectors
-binding.initialize_all_targets(), binding.initialize_all_asmprinters()
-arm = binding.Target.from_triple("aarch64-linux-gnu")
-machine = arm.create_target_machine(features=",".join("+" + f for f in sys.argv[1:]))
-def finalize(library):
-    module = library._final_module.clone()
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    print(machine.emit_assembly(module))
-    library._finalized = True
-codegen.CPUCodeLibrary._finalize_final_module = finalize
-from numba.core import cpu, dispatcher
-cpu.CPUContext.get_executable = lambda *_: [].copy
-from nearkin.search import distances, panels, scan, shortlist, tree, norms
-import numba
-f, i = np.zeros(1, np.float32), np.zeros(1, np.int32)
-lists = shortlist.every_row(shortlist.Wanted(1), 1)
-def bytes_of(ndim): return panels.BytePanels(norms.L2(), i.reshape([1] * ndim), f, f, f, i)
-nodes = tree._Nodes(norms.L2(), f.reshape(1, 1, 1), i, f.reshape(1, 1, 1), i)
-build = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")
-build(scan._scan.py_func).compile(tuple(map(numba.typeof, (bytes_of(3), bytes_of(2), lists, (0, 0, 0), f))))
-build(tree._walk.py_func).compile(tuple(map(numba.typeof, (nodes, f[None], lists, i))))
-"""
+TESTS = Path(__file__).parents[1]
+SIEVES = ("euclidean", "tree"), ("euclidean", "scan")
 
 
-def run(code, *arguments, **environment):
-    settings = os.environ | environment | {"PYTHONPATH": str(Path(__file__).parents[1])}
-    return subprocess.run(
-        [sys.executable, "-c", code, *arguments], env=settings, stdout=subprocess.PIPE, text=True, check=True
-    ).stdout
+def short_problems():
+    kinds = ((kind, [values.astype(float) for values in make(kind, 3000, 21)]) for kind in KINDS)
+    return {f"{kind} {sieve}": (*data, *sieve) for kind, data in kinds for sieve in SIEVES}
 
 
-@pytest.fixture(scope="module")
-def answers():
-    return run(ANSWERS)
+def all_problems():
+    problems = {}
+    for kind in KINDS:
+        for columns in 3, 21, 70:
+            X, Q = make(kind, 2000, columns)
+            for metric in "euclidean", "manhattan", "chebyshev", "cosine":
+                problems |= {f"{kind} {columns} {metric} {way}": (X, Q, metric, way) for way in ("tree", "scan")}
+        X, Q = (values.astype(float) for values in make(kind, 500, 21))
+        problems |= {f"{kind} {metric}": (X, Q, metric, "auto") for metric in ("hamming", "canberra", "jaccard")}
+        problems[f"{kind} sparse"] = scipy.sparse.csr_array(X * (X[0] < X)), Q, "cosine", "auto"
+    return problems
 
 
+def run(python, problems, **environment):
+    command, settings = [*python, TESTS / "digests.py"], os.environ | environment
+    done = subprocess.run(command, input=pickle.dumps(problems), env=settings, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or "avx2" not in FEATURES, reason="needs x86 with AVX2")
 @pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt"), ("generic", "")])
-def test_other_x86_targets_give_the_same_bits(cpu, features, answers):
-    assert run(ANSWERS, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features) == answers
+def test_other_x86_targets_give_the_same_bits(cpu, features):
+    problems = short_problems() | {"manhattan": (*make("heavy tails", 3000, 21), "manhattan", "scan")}
+    found = run([sys.executable], problems, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)
+    assert found["digests"] == digests(problems)
 
 
-@pytest.mark.parametrize("features", [["neon"], ["neon", "dotprod"]])
-def test_the_sieves_compile_for_arm_with_only_its_instructions(features):
-    assembly = run(ARM, *features, NUMBA_CPU_NAME="generic")
-    assert "fmla" in assembly
-    assert ("sdot" in assembly) == ("dotprod" in features)
+@pytest.mark.skipif("NEARKIN_ARM" not in os.environ, reason="run by make test-arm")
+@pytest.mark.parametrize("cpu", ["graviton2", "graviton3"])
+@pytest.mark.parametrize("make_problems", [short_problems, all_problems], ids=["short", "all"])
+def test_arm_gives_the_same_bits_by_its_own_dot_product(cpu, make_problems):
+    problems = make_problems()
+    found = run([TESTS / "arm" / "run", os.environ["NEARKIN_ARM"], cpu], problems)
+    assert found == {"digests": digests(problems), "byte_dot": "sdot", "sve": cpu == "graviton3"}

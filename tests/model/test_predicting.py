@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_series_equal
+from processes import run
 from samples import HEADER, as_csv, customers, mixed, write
 
 import nearkin
@@ -287,3 +288,25 @@ def test_similar_rows_need_no_target():
     found = nearkin.similar({"name": list("abcdefghij"), "x": np.arange(10) * 1.5}, {"x": [4.4, 99]}, k=2, scale="none")
     assert found.select("query", "line", "name").rows() == [(1, 4, "d"), (1, 3, "c"), (2, 10, "j"), (2, 9, "i")]
     assert found["distance"][0] == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("option", [{"metric": "manhattan"}, {"ignore": "a"}, {"scale": "none"}, {"target": "a"}])
+def test_similar_refuses_an_option_that_the_model_has_settled(option, random):
+    model = nearkin.fit(table := mixed(random, 40), plain=True)
+    with pytest.raises(InputError, match=f"option {next(iter(option))} was settled"):
+        nearkin.similar(model, table, **option)
+
+
+def test_an_option_that_could_do_nothing_is_refused(random):
+    with pytest.raises(InputError, match="weights is about a vote"):
+        nearkin.similar(table := mixed(random, 40), table, weights="distance")
+    with pytest.raises(InputError, match="metric must be a name"):
+        nearkin.fit(table, metric=lambda a, b: 0)
+
+
+def test_a_fit_is_the_same_in_every_process(tmp_path, random):
+    pl.DataFrame(mixed(random, 400)).write_csv(path := tmp_path / "table.csv")
+    code = f"import nearkin; nearkin.fit({str(path)!r}).save({str(tmp_path / 'theirs.nearkin')!r})"
+    nearkin.fit(path).save(tmp_path / "ours.nearkin")
+    run(code, OMP_NUM_THREADS=1, PYTHONHASHSEED=7, MALLOC_PERTURB_=165)
+    assert (tmp_path / "theirs.nearkin").read_bytes() == (tmp_path / "ours.nearkin").read_bytes()

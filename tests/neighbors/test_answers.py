@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from nearkin import AutoClassifier, AutoRegressor
-from nearkin.compiled.threads import usable_cores
+from nearkin.compiled.cores import usable_cores
 from nearkin.learn.weights import SHAPES
 from nearkin.neighbors import (
     KNeighborsClassifier,

@@ -5,6 +5,7 @@ import pytest
 from awkward import KINDS, assert_same, make, unfiltered
 
 from nearkin import Index, scratch
+from nearkin.search.grouped import GroupedSearch
 
 METHODS = "auto", "tree", "scan"
 
@@ -104,7 +105,7 @@ def test_added_rows_keep_their_precision():
 
 def test_neighbourhoods_hold_all_rows_tied_with_the_last():
     X = np.array([[0.0], [1], [-1 - 1e-12], [1.1], [5]])
-    assert Index(X).neighbourhoods([[0]], 2).rows.tolist() == [0, 1, 2]
+    assert GroupedSearch(Index(X)).neighbourhoods([[0]], 2).rows.tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])

@@ -1,14 +1,19 @@
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from awkward import assert_same
+from memory import peak_bytes
+from processes import run
 
 from nearkin import Index, InputError
 
 X = np.arange(12.0).reshape(4, 3)
+LONG = 18 * 10**17 + np.array([[0], [40], [90]])
 
 
 @pytest.mark.parametrize(
@@ -35,6 +40,16 @@ X = np.arange(12.0).reshape(4, 3)
         (lambda: Index(X).query(X, 2.0), "k must be"),
         (lambda: Index(X).within(X, -1), "radius must be"),
         (lambda: Index(X).within(X, np.nan), "radius must be"),
+        (lambda: Index(X).within(X, [1, 2, -1, 1]), "radius must be"),
+        (lambda: Index(X).within(X, [1, 2]), r"shape \(2,\), but there are 4 queries"),
+        (lambda: Index(LONG), "Subtract 1800000000000000000"),
+        (lambda: Index(LONG.astype(np.uint64)), "Subtract"),
+        (lambda: Index([[0.5, 2**53 + 1]]), "Subtract"),
+        (lambda: Index([[-(2**70) - 1]]), "Subtract"),
+        (lambda: Index(pl.DataFrame({"time": LONG[:, 0], "size": 0.5})), "Subtract"),
+        (lambda: Index(pd.DataFrame({"time": LONG[:, 0], "size": 0.5}).convert_dtypes()), "Subtract"),
+        (lambda: Index([[0]]).query(LONG), "Q contains 1800000000000000040"),
+        (lambda: Index(pd.DataFrame({"a": [1, pd.NA], "b": 2.5})), "NaN in row 1, column 0"),
         (lambda: Index(X).add([[1]]), "more has 1 columns"),
         (lambda: Index(X, lambda a, b: np.nan).query(X, 1), "returned NaN"),
     ],
@@ -50,6 +65,46 @@ def test_a_radius_that_finds_too_much_is_refused_early(distinct, random):
     with pytest.raises(InputError, match="smaller radius"):
         index.within(None, 5)
     assert index.work.measured < 50_000_000
+
+
+def test_a_search_just_past_the_limit_is_refused_before_its_memory_is_taken(random):
+    index = Index(random.random((30_000, 2)))
+    index.within([[0, 0]] * 2, 1)
+
+    def search():
+        with pytest.raises(InputError, match="over 500,000,000 rows"):
+            index.within(None, 2)
+
+    assert peak_bytes(search)[0] < 50e6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on address space")
+def test_so_is_one_that_memory_cannot_hold():
+    code = """
+        import resource, numpy as np, nearkin
+        index = nearkin.Index(np.random.default_rng(0).random((20_000, 2)), threads=2)
+        resource.setrlimit(resource.RLIMIT_AS, (7 << 30, 7 << 30))
+        try:
+            index.within(None, 2)
+        except nearkin.InputError as error:
+            print("no memory" in str(error), index.work.measured < 1e6)
+    """
+    assert run(code) == "True True"
+
+
+@pytest.mark.parametrize("method", ["tree", "scan"])
+def test_each_query_may_have_a_radius_of_its_own(method, random):
+    rows, radii = random.integers(0, 30, (700, 2)), random.integers(0, 9, 700)
+    index = Index(rows[:600], method=method)
+    index.add(rows[600:])
+    for queries in rows, None:
+        widest = index.within(queries, 9)
+        assert_same(index.within(queries, radii), widest.filter(widest.distances <= radii[widest.owners()]))
+
+
+def test_pandas_missing_value_is_a_gap():
+    frame = pd.DataFrame({"a": [1, pd.NA, 9], "b": [0.5, 4.5, pd.NA]}).convert_dtypes()
+    assert Index(frame, "nan_euclidean").query([[np.nan, 4]], 3)[1].tolist() == [[1, 0, 2]]
 
 
 def test_data_frames_must_agree_on_their_columns():
@@ -102,7 +157,7 @@ def test_a_pickled_index_gives_the_same_answers(random):
 @pytest.mark.parametrize("metric", ["cosine", "canberra"])
 def test_no_distance_matrix_is_built(metric, random):
     index = Index(random.normal(size=(4000, 20)), metric, threads=2)
-    index.query(index.stored(slice(9)), 5)
+    index.query(random.normal(size=(9, 20)), 5)
     tracemalloc.start()
     index.query(None, 5)
     peak = tracemalloc.get_traced_memory()[1]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from awkward import assert_same, make, unfiltered
+from processes import run
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distances
 
@@ -15,6 +16,8 @@ NUMERIC = [
     *((name, {}) for name in ["hamming", "canberra", "braycurtis"]),
     *(("minkowski", {"p": p}) for p in [0.5, 1.1, 2.2, 3, 40]),
     *(("minkowski", {"p": p, "w": WEIGHTS}) for p in [1, 2, 3, np.inf]),
+    *((name, {"w": WEIGHTS}) for name in ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine"]),
+    *((name, {"w": WEIGHTS}) for name in ["correlation", "hamming", "canberra", "braycurtis"]),
     ("seuclidean", {"V": WEIGHTS + 1}),
     ("mahalanobis", {"VI": FORM}),
 ]
@@ -39,6 +42,8 @@ def test_metrics_equal_scipys(metric, parameters, random):
 def test_boolean_metrics_equal_scipys(metric, random):
     X, Q = np.split(random.random((320, 21)) < 0.4, [300])
     assert_matches(Index(X, metric), Q, cdist(Q, X, metric))
+    weights = random.random(21)
+    assert_matches(Index(X, metric, w=weights), Q, cdist(Q, X, metric, w=weights))
 
 
 @pytest.mark.parametrize("kind", ["offset", "mixed scales", "heavy tails", "one ulp apart", "far queries", "ties"])
@@ -83,6 +88,31 @@ def test_a_row_with_no_direction_is_at_one_from_all_others(random):
     assert Index(X, "correlation").query(np.full((1, 4), 0.1), 1)[1] == 300
 
 
+def test_a_sum_that_overflows_ends_with_an_answer():
+    code = """
+        import numpy as np, nearkin
+        index = nearkin.Index([[1e299, 1e299], [0, 0], [1e290, 0]], "mahalanobis", VI=1e20 * np.array([[2, 1], [1, 2]]))
+        print(*(f"{value:.4g}" for found in index.query([[0, 0]], 3) for value in found[0]))
+    """
+    assert run(code) == "0 1.414e+300 inf 1 2 0"
+
+
+@pytest.mark.parametrize("method", ["tree", "scan"])
+def test_rows_whose_map_overflows_are_still_found(method, random):
+    X = np.vstack([random.normal(size=(500, 2)), random.normal(1e299, 1e297, (50, 2))])
+    index = Index(X, "mahalanobis", method, VI=1e20 * np.array([[2, 1], [1, 2]]))
+    distances, rows = unfiltered(index, X[490:])
+    assert_same(index.query(X[490:], 4), (distances[:, :4], rows[:, :4]))
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_a_function_gets_the_rows_own_type(form):
+    shared = Index(form([[True, False], [True, True], [False, False]]), lambda a, b: 2 - (a & b).sum())
+    assert shared.query(form([[True, True]]), 3)[1].tolist() == [[1, 0, 2]]
+    hashes = Index(form([[2**62 + 1], [2**62 + 6]]), lambda a, b: np.bitwise_count(a ^ b).sum())
+    assert_same(hashes.query(form([[2**62 + 7]]), 2), ([[1, 2]], [[1, 0]]))
+
+
 def test_a_function_gets_its_parameters(random):
     X = random.normal(size=(300, 2))
     index = Index(X, lambda a, b, power: np.abs(a - b).sum() ** power, power=2)
@@ -107,6 +137,16 @@ def test_the_sparse_filter_drops_no_row(kind, metric):
     assert_same(Index(scipy.sparse.csr_array(X), metric).query(Q, 5), (distances[:, :5], rows[:, :5]))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("kind", ["normal", "ties", "all magnitudes", "one ulp apart", "tiny", "huge"])
+def test_rows_that_share_no_column_keep_their_places(kind, metric, random):
+    X, Q = (values * (random.random(values.shape) < 0.01) for values in make(kind, 600, 300))
+    distances, rows = unfiltered(Index(X, metric), Q)
+    index, radii = Index(scipy.sparse.csr_array(X), metric), distances[:, 30]
+    assert_same(index.query(Q, 40), (distances[:, :40], rows[:, :40]))
+    assert_same([index.within(Q, radii).rows], [rows[distances <= radii[:, None]]])
+
+
 def test_sparse_rows_stay_sparse():
     X = scipy.sparse.csr_array(
         (np.arange(1.0, 20_001), (np.arange(20_000), np.arange(20_000) * 97)), (20_000, 2_000_000)
@@ -121,6 +161,8 @@ def test_sparse_rows_stay_sparse():
         ("cosine", {"p": 3}, "no parameter 'p'"),
         ("minkowski", {"p": 0}, "greater than 0"),
         ("minkowski", {"w": [1, -1, 1]}, "negative"),
+        ("minkowski", {"p": 0.1, "w": [1e40, 1, 1]}, "too large"),
+        ("hamming", {"w": [0, 0, 0]}, "above 0"),
         ("minkowski", {"w": [1]}, r"shape \(3,\)"),
         ("seuclidean", {"V": [1, 0, 1]}, "column 1"),
         ("mahalanobis", {"VI": -np.eye(3)}, "inverse of a covariance"),

@@ -7,7 +7,7 @@ import sys
 
 from nearkin.cli.commands import app
 from nearkin.cli.terminal import reporting, say
-from nearkin.errors import InputError
+from nearkin.errors import InputError, MiscompileError
 
 
 def main() -> None:
@@ -22,6 +22,9 @@ def main() -> None:
     except InputError as error:
         say(f"Error: {error}")
         sys.exit(2)
+    except MiscompileError as error:
+        say(f"Error: {error}")
+        sys.exit(1)
     except MemoryError:
         say("Error: there is not enough memory for this table. Use fewer rows or columns.")
         sys.exit(1)

@@ -9,7 +9,7 @@ from pathlib import Path
 from nearkin.cli.terminal import paused, say
 from nearkin.errors import InputError
 from nearkin.model import storage
-from nearkin.model.model import Model, load
+from nearkin.model.model import Model, check_unsettled, load
 from nearkin.model.summary import decisions, left_out
 from nearkin.model.training import prepare
 from nearkin.options import Options, Reading
@@ -25,13 +25,7 @@ def open_source(source: str, options: Options, allowed: Sequence[str] = ()) -> M
     if not storage.is_model(source):
         return read_cells(source, options)
     model = load(source)
-    for option in dataclasses.fields(Options):
-        value = getattr(options, option.name)
-        same = option.name in ("target", "task") and value == getattr(model, option.name)
-        if value != option.default and not (hasattr(Reading, option.name) or option.name in allowed or same):
-            raise InputError(
-                f"The option {option.name} was settled when {source} was fitted. Leave it out, or fit again."
-            )
+    check_unsettled(model, options, allowed, source)
     return model
 
 

@@ -4,15 +4,32 @@ import contextlib
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from itertools import islice
 from typing import Any
 
-from distributed import Client, LocalCluster
+import dask
+from distributed import Client, KilledWorker, LocalCluster
 
-from nearkin.compiled.threads import usable_cores
+from nearkin.compiled.cores import usable_cores
 from nearkin.errors import InputError
 
-_PATIENCE = 5  # seconds
+_PATIENCE, _RESTART_PATIENCE = 5, 30  # seconds
+_MOST_LOSSES = 3  # in a row
 _LOOPBACK = "127.0.0.1"
+
+
+@contextlib.contextmanager
+def _limits_for_workers_alone() -> Iterator[None]:
+    """Dask would put its workers' thread limits into our own environment, for good. This sets them once they run."""
+    early = dask.config.get("distributed.nanny.pre-spawn-environ")
+    limits = {name: value for name, value in early.items() if name.endswith("_NUM_THREADS")}
+    settings = {
+        "distributed.nanny.pre-spawn-environ": {name: value for name, value in early.items() if name not in limits},
+        "distributed.nanny.environ": limits | dask.config.get("distributed.nanny.environ"),
+    }
+    with dask.config.set(settings):
+        yield
 
 
 @contextlib.contextmanager
@@ -21,6 +38,7 @@ def connect(address: str) -> Iterator[Any]:
     with contextlib.ExitStack() as stack:
         where: Any = address
         if address == "local":
+            stack.enter_context(_limits_for_workers_alone())
             # Even with no dashboard, Dask serves a status page, which would listen on every interface.
             where = stack.enter_context(
                 LocalCluster(
@@ -44,12 +62,30 @@ def connect(address: str) -> Iterator[Any]:
 
 
 def map_on(client: Any, function: Callable[..., Any], shared: Any, jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-    """`function(shared, *job)` for each job, in order. Only a few jobs are under way at once, so memory is bounded."""
-    everywhere, running = client.scatter([shared], broadcast=True, hash=False)[0], deque[Any]()
-    most = 2 * sum(client.nthreads().values())
-    for job in jobs:
-        running.append(client.submit(function, everywhere, *job, pure=False))
-        if len(running) > most:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+    """`function(shared, *job)` for each job, in order. Only a few jobs are under way at once, so memory is bounded.
+
+    The scheduler keeps no copy of `shared`. If workers die with it, it is sent again, as are the jobs under way.
+    """
+    waiting, under_way, futures, losses = iter(jobs), deque[tuple[Any, ...]](), deque[Any](), 0
+    most, everywhere = 2 * sum(client.nthreads().values()) + 1, None
+    while True:
+        under_way.extend(islice(waiting, most - len(under_way)))
+        if not under_way:
+            return
+        try:
+            if everywhere is None:
+                client.wait_for_workers(1, timeout=_RESTART_PATIENCE)
+                everywhere = client.scatter([shared], broadcast=True, hash=False)[0]
+            futures.extend(
+                client.submit(function, everywhere, *job, pure=False) for job in list(under_way)[len(futures) :]
+            )
+            result = futures.popleft().result()
+        except (CancelledError, KilledWorker, OSError):  # the last includes a time-out
+            if (losses := losses + 1) == _MOST_LOSSES:
+                raise InputError("The cluster keeps losing its workers. Check their logs and memory limits.") from None
+            everywhere = None
+            futures.clear()
+        else:
+            under_way.popleft()
+            losses = 0
+            yield result

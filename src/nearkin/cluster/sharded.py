@@ -6,7 +6,9 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -18,25 +20,28 @@ from nearkin.cluster import shards
 from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import spans
 from nearkin.errors import InputError
-from nearkin.learn.poll import Electorate, Poll
+from nearkin.learn.poll import HITS_AT_ONCE, Electorate, Poll
 from nearkin.learn.vote import Classes, Means
 from nearkin.learn.weights import SHAPES, Rule, weigh
-from nearkin.search.hits import Hits, concatenate
-from nearkin.search.index import TIE, check_k, check_radius
+from nearkin.search.arrays import read_rows
+from nearkin.search.grouped import TIE
+from nearkin.search.hits import Hits, check_forecast, check_size, concatenate
+from nearkin.search.index import check_k, check_radius
 from nearkin.search.metrics import allows_gaps
-from nearkin.search.rows import read_rows
 from nearkin.search.shortlist import ALL, Wanted
+from nearkin.tables.cells import listing
 
 _BLOCK = 2048  # queries in one task
 _WAVE_BYTES = 1 << 23  # of queries sent from the client at once
 _FAN = 8  # results merged by one task
 
 
-def _sources(data: Any) -> list[Any]:
+def _sources(data: Any) -> tuple[list[Any], list[str]]:
+    """What each shard is read from, and the columns' names if they have any."""
     if isinstance(data, dask.array.Array):
         if data.ndim != 2:
             raise InputError(f"The array must have two dimensions (rows, columns), not {data.ndim}.")
-        return list(data.rechunk({1: -1}).to_delayed().ravel())
+        return list(data.rechunk({1: -1}).to_delayed().ravel()), []
     if isinstance(data, str | os.PathLike):
         pattern = os.path.join(glob.escape(os.fspath(data)), "*.*") if os.path.isdir(data) else os.fspath(data)  # noqa: PTH112, PTH118
         found = [path for path in glob.glob(pattern) if path.endswith((".npy", ".parquet"))]  # noqa: PTH207
@@ -45,7 +50,16 @@ def _sources(data: Any) -> list[Any]:
         raise InputError(
             "Found no shards. Give a Dask array, or .npy or Parquet files as a list, a folder or a pattern."
         )
-    return [os.path.abspath(path) for path in data]  # noqa: PTH100
+    files = dask.compute(*(delayed(shards.pieces_of)(Path(path).absolute()) for path in data))
+    pieces = [piece for file in files for piece in file]
+    tables = [piece for piece in pieces if len(piece.names) > 1]  # a lone column needs no name to be matched
+    if odd := next((piece for piece in tables if set(piece.names) != set(tables[0].names)), None):
+        differing = sorted(set(odd.names) ^ set(tables[0].names))
+        raise InputError(
+            f"{odd.path} and {tables[0].path} differ in the columns {listing(differing)}. Make them agree."
+        )
+    names = tables[0].names if tables else []
+    return [replace(piece, names=names) if len(piece.names) > 1 else piece for piece in pieces], names
 
 
 class ShardedIndex:
@@ -66,7 +80,8 @@ class ShardedIndex:
         if metric in ("seuclidean", "mahalanobis") and not parameters:
             raise InputError(f"Pass {'V' if metric == 'seuclidean' else 'VI'}: each shard would estimate its own.")
         settings = {"metric": metric, "method": method, "threads": threads, **parameters}
-        built = dask.persist(*(delayed(shards.Shard)(source, settings) for source in _sources(data)))
+        sources, self._names = _sources(data)
+        built = dask.persist(*(delayed(shards.Shard)(source, settings) for source in sources))
         facts = dask.compute(*map(delayed(shards.facts_of), built))
         self._shards = [shard for shard, fact in zip(built, facts, strict=True) if fact.rows]
         self._counts, widths = [fact.rows for fact in facts if fact.rows], {fact.columns for fact in facts if fact.rows}
@@ -76,7 +91,7 @@ class ShardedIndex:
                 if widths
                 else "The shards are all empty."
             )
-        self._width, self._gaps = widths.pop(), allows_gaps(metric)
+        self._width, self._reading = widths.pop(), {"gaps": allows_gaps(metric), "keep_type": callable(metric)}
 
     def __len__(self) -> int:
         return sum(self._counts)
@@ -95,12 +110,20 @@ class ShardedIndex:
 
         return column("distances", np.float64), column("rows", np.int64)
 
-    def within(self, Q: Any, radius: float, lazy: bool = False) -> Any:
+    def within(self, Q: Any, radius: float | Array, lazy: bool = False) -> Any:
         """As `Index.within`. The result is a `dask.delayed` one if the queries are a Dask array, or if `lazy`."""
-        wanted = Wanted(ALL, check_radius(radius))
+        queries = None if Q is None else self._checked(Q)
+        count = len(self) if queries is None else queries.shape[0]
+        wanted = Wanted(ALL, check_radius(radius, count))
         if lazy or isinstance(Q, dask.array.Array):
-            return delayed(concatenate)([hits for hits, _ in self._plan(Q, wanted)])
-        return self._gather(Q, wanted)
+            return delayed(concatenate)([hits for hits, _ in self._plan(queries, wanted)])
+
+        def count_hits(picks: Array) -> Array:
+            some = self.stored(picks) if queries is None else queries[picks]
+            return np.diff(self._gather(some, wanted.take(picks)).offsets)
+
+        check_forecast(count_hits, count, len(self))
+        return self._gather(queries, wanted)
 
     def classify(self, Q: Any, labels: Any, k: int = 5, weights: str = "uniform") -> Array:
         """Each query's class by a vote of the stored rows' `labels`, under the tie rules of `nearkin.fit`."""
@@ -109,7 +132,8 @@ class ShardedIndex:
         winners = np.concatenate(
             [
                 ballots.winners(poll, rule, ballots.shares(poll, weigh(poll, rule)))
-                for poll, rule in self._polls(Q, k, weights)
+                for whole, rule in self._polls(Q, k, weights)
+                for poll in whole.blocks(1 + HITS_AT_ONCE // len(classes))
             ]
         )
         if (winners < 0).any():
@@ -129,11 +153,18 @@ class ShardedIndex:
         return np.concatenate([groups.astype(np.int64) + first for groups, first in zip(*self._groups, strict=False)])
 
     def neighbourhoods(self, Q: Any, k: int = ALL, radius: float = math.inf) -> Hits:
-        """As `Index.neighbourhoods`, of each shard, together."""
+        """As `GroupedSearch.neighbourhoods`, of each shard, together."""
         return self._gather(Q, Wanted(k, radius, 1 + TIE))
 
-    def stored(self, rows: Array) -> Any:
-        raise InputError("The stored rows stay on the workers. Give queries.")
+    def stored(self, rows: Array) -> Array:
+        """A few rows, fetched from the workers."""
+        firsts = np.cumsum([0, *self._counts])
+        homes = np.searchsorted(firsts, rows, "right") - 1
+        parts = (
+            delayed(shards.rows_of)(self._shards[home], rows[homes == home] - firsts[home]) for home in np.unique(homes)
+        )
+        found: Array = np.concatenate(dask.compute(*parts))[np.argsort(np.argsort(homes, kind="stable"))]
+        return found
 
     @functools.cached_property
     def _groups(self) -> tuple[Sequence[Array], list[int]]:
@@ -158,8 +189,12 @@ class ShardedIndex:
             yield self._electorate.poll(queries[span], rule.k), rule
 
     def _checked(self, Q: Any) -> Any:
+        if self._names and hasattr(Q, "columns"):
+            if lacking := [name for name in self._names if name not in Q.columns]:
+                raise InputError(f"Q lacks the shards' column {listing(lacking)}. Add it, or pass an array.")
+            Q = Q[self._names]
         queries = (
-            Q if isinstance(Q, dask.array.Array) else read_rows(Q, "Q", gaps=self._gaps, own=False, threads=1).dense()
+            Q if isinstance(Q, dask.array.Array) else read_rows(Q, "Q", own=False, threads=1, **self._reading).dense()
         )
         if queries.shape[1:] != (self._width,):
             raise InputError(f"Q has the shape {queries.shape}, but the index has {self._width} columns.")
@@ -185,7 +220,7 @@ class ShardedIndex:
         asked = wanted._replace(k=wanted.k + (Q is None))
         for block, count in self._blocks(Q):
             parts = [
-                delayed(shards.search)(shard, first, block, asked)
+                delayed(shards.search)(shard, first, block, asked.take(slice(done, done + count)))
                 for shard, first in zip(self._shards, firsts, strict=False)
             ]
             while len(parts) > 1:
@@ -199,4 +234,8 @@ class ShardedIndex:
     def _gather(self, Q: Any, wanted: Wanted) -> Hits:
         blocks = [hits for hits, _ in self._plan(Q, wanted)]
         wave = max(_WAVE_BYTES // (8 * _BLOCK * self._width), 1) if isinstance(Q, np.ndarray | list) else len(blocks)
-        return concatenate([hits for span in spans(len(blocks), wave) for hits in dask.compute(*blocks[span])])
+        found: list[Hits] = []
+        for span in spans(len(blocks), wave):
+            found += dask.compute(*blocks[span])
+            check_size(sum(len(hits.rows) for hits in found))
+        return concatenate(found)

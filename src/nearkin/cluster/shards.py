@@ -1,5 +1,9 @@
 """What runs on the workers. Each keeps an ordinary `Index` for each of its shards."""
 
+import contextlib
+import mmap
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,10 +12,25 @@ import polars as pl
 from dask.sizeof import sizeof
 
 from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import spans
 from nearkin.errors import InputError
 from nearkin.search import Hits, Index
+from nearkin.search.grouped import GroupedSearch
 from nearkin.search.hits import merge, without_own
 from nearkin.search.shortlist import Wanted
+from nearkin.tables.pandas_files import index_columns
+
+# Dask counts the pages of a mapped file as the worker's own, so a shard maps no more than this, and only while in use.
+_MAPPED_BYTES = 1 << 27
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows of a file. A Parquet file's columns have `names`."""
+
+    path: Path
+    rows: slice
+    names: list[str]
 
 
 class Facts(NamedTuple):
@@ -19,33 +38,72 @@ class Facts(NamedTuple):
     columns: int
 
 
-class Shard:
-    def __init__(self, source: Any, settings: dict[str, Any]) -> None:
-        rows = _read(Path(source)) if isinstance(source, str | Path) else source
-        self.facts = Facts(*rows.shape)
-        self.index = Index(rows, **settings) if rows.shape[0] else None
-
-
-@sizeof.register(Shard)  # type: ignore[untyped-decorator]
-def _size(shard: Shard) -> int:
-    """From this the scheduler learns to bring queries to a shard, and not the reverse."""
-    return 5 * shard.facts.rows * shard.facts.columns
-
-
-def _read(path: Path) -> Any:
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        if path.suffix == ".npy":
-            rows = np.load(path, mmap_mode="r")
-        else:
-            frame = pl.read_parquet(path, glob=False)
-            if frame.width == 1 and frame.dtypes[0] == pl.List and len(frame):  # one column of vectors
-                frame = frame.select(pl.all().list.to_array(len(frame[0, 0])))
-            rows = frame.to_series().to_numpy() if frame.dtypes[0] == pl.Array else frame.to_numpy()
+        yield
     except (OSError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"A worker cannot read {path} as .npy or Parquet: {error}") from None
+
+
+def pieces_of(path: Path) -> list[Piece]:
+    """The shards of one file."""
+    with _reading(path):
+        if path.suffix != ".npy":
+            index = index_columns(path)
+            return [Piece(path, slice(None), [name for name in pl.read_parquet_schema(path) if name not in index])]
+        rows = np.load(path, mmap_mode="r")
     if rows.ndim != 2:
         raise InputError(f"{path} must have two dimensions, but its shape is {rows.shape}.")
-    return rows
+    count = max(-(-rows.nbytes // _MAPPED_BYTES), 1)
+    return [Piece(path, span, []) for span in spans(len(rows), -(-len(rows) // count) or 1)]
+
+
+def _read(piece: Piece) -> Any:
+    with _reading(piece.path):
+        if not piece.names:
+            return np.load(piece.path, mmap_mode="r")[piece.rows]
+        frame = pl.read_parquet(piece.path, glob=False)[piece.names]
+        if frame.width == 1 and frame.dtypes[0] == pl.List and len(frame):  # one column of vectors
+            frame = frame.select(pl.all().list.to_array(len(frame[0, 0])))
+        return frame.to_series().to_numpy() if frame.dtypes[0] == pl.Array else frame
+
+
+class Shard:
+    def __init__(self, source: Any, settings: dict[str, Any]) -> None:
+        rows = _read(source) if isinstance(source, Piece) else source
+        self.facts, self._recipe, self._mapped = Facts(*rows.shape), None, None
+        if isinstance(source, Piece) and isinstance(rows, np.memmap):
+            self._recipe, self._mapped = (source, settings), rows
+        self._index = Index(rows, **settings) if rows.shape[0] else None
+        self._release()
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Index]:
+        assert self._index
+        try:
+            yield self._index
+        finally:
+            self._release()
+
+    def _release(self) -> None:
+        """Unmap the pages that were read. They stay in the system's cache, so reading them again is cheap."""
+        base: Any = self._mapped
+        while isinstance(base, np.ndarray):
+            base = base.base
+        if isinstance(base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            base.madvise(mmap.MADV_DONTNEED)
+
+    def size(self) -> int:
+        """From this the scheduler learns to bring queries to a shard, and not the reverse, and when to spill it."""
+        return self.facts.rows * ((1 if self._recipe else 5) * self.facts.columns + 12)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A mapped shard that is moved or spilled is opened again, and not copied."""
+        return (Shard, self._recipe) if self._recipe else super().__reduce_ex__(protocol)
+
+
+sizeof.register(Shard)(Shard.size)
 
 
 def facts_of(shard: Shard) -> Facts:
@@ -53,26 +111,26 @@ def facts_of(shard: Shard) -> Facts:
 
 
 def groups_of(shard: Shard) -> Array:
-    assert shard.index
-    groups = shard.index.groups()
+    with shard.opened() as index:
+        groups = GroupedSearch(index).groups()
     return np.arange(shard.facts.rows, dtype=np.int32) if groups is None else groups
 
 
-def rows_of(shard: Shard, span: slice) -> Array:
-    assert shard.index
-    return shard.index.stored(span).dense()
+def rows_of(shard: Shard, rows: Array | slice) -> Array:
+    with shard.opened() as index:
+        return GroupedSearch(index).stored(np.r_[rows]).dense()
 
 
 def search(shard: Shard, first: int, queries: Array, wanted: Wanted) -> Hits:
     """Hits numbered from `first`: rows, or if ties are wanted, groups of equal rows."""
-    assert shard.index
-    if wanted.ties:
-        hits = shard.index.neighbourhoods(queries, wanted.k, wanted.radius)
-    elif wanted.everything:
-        hits = shard.index.within(queries, wanted.radius)
-    else:
-        hits = Hits.of(*shard.index.query(queries, min(wanted.k, shard.facts.rows)))
-    return hits._replace(rows=hits.rows + first)
+    with shard.opened() as index:
+        if wanted.ties:
+            hits = GroupedSearch(index).neighbourhoods(queries, wanted.k, float(wanted.radius))
+        elif wanted.everything:
+            hits = index.within(queries, wanted.radius)
+        else:
+            hits = Hits.of(*index.query(queries, min(wanted.k, shard.facts.rows)))
+    return hits.numbered_from(first)
 
 
 def combine(parts: list[Hits], most: int) -> Hits:

@@ -9,14 +9,14 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
 _lock = threading.Lock()
 _users: list[Any] = []
 
 
 @functools.cache
 def _controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()
 
 

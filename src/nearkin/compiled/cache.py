@@ -3,6 +3,7 @@
 Numba's own cache overlooks edits to a callee in another file, shares one index between racing processes, and raises
 when a file is damaged or no folder is writable. Here each specialisation is one checksummed file, written atomically,
 whose name covers the package's whole source, the compiler and the CPU. Any trouble only costs a compilation.
+No kernel is compiled, and so none is stored, until the vector operations have passed `selfcheck`.
 """
 
 import contextlib
@@ -22,6 +23,7 @@ import platformdirs
 from numba.core import caching, compiler, serialize
 
 from nearkin import progress
+from nearkin.compiled.target import FEATURES
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -47,7 +49,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._name, self._compiling = name, contextlib.ExitStack()
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        key = hashlib.sha256(repr((signature, codegen.magic_tuple())).encode())
+        key = hashlib.sha256(repr((signature, codegen.magic_tuple(), sorted(FEATURES))).encode())
         return folder() / f"{self._name}-{key.hexdigest()[:16]}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -56,6 +58,10 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             stored = self._path(sig, target_context.codegen()).read_bytes()
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
+            from nearkin.compiled import selfcheck
+
+            if not self._name.startswith(selfcheck.__name__):
+                selfcheck.check_vector_operations()
             self._compiling.enter_context(progress.task(progress.COMPILING))
             return None
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))

@@ -2,14 +2,21 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from numba.core import codegen, config
 
-_listed = config.CPU_FEATURES
-FEATURES = frozenset(
-    feature[1:]
-    for feature in (codegen.get_host_cpu_features() if _listed is None else _listed).split(",")
-    if feature.startswith("+")
-)
+
+def _features() -> frozenset[str]:
+    listed = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    features = {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
+    simd = np.show_config("dicts").get("SIMD Extensions", {})
+    # LLVM does not report Arm's dot product on Linux, so NumPy is asked.
+    if config.CPU_FEATURES is None and "ASIMDDP" in (*simd.get("baseline", ()), *simd.get("found", ())):
+        features.add("dotprod")
+    return frozenset(features)
+
+
+FEATURES = _features()
 
 
 class ByteDot(NamedTuple):
@@ -26,15 +33,11 @@ _BYTE_DOTS = {
     "avx512bw": ByteDot("llvm.x86.avx512.pmaddubs.w.512", 16, 128, 63),
     "avxvnni": ByteDot("llvm.x86.avx512.vpdpbusd.256", 8, 128, 127),
     "avx2": ByteDot("llvm.x86.avx2.pmadd.ub.sw", 8, 128, 63),
-    "dotprod": ByteDot("llvm.aarch64.neon.sdot.v4i32.v16i8", 4, 0, 127),
+    "dotprod": ByteDot("sdot", 4, 0, 127),
 }
 
 
-def byte_dot_for(features: frozenset[str]) -> ByteDot:
-    return next((dot for feature, dot in _BYTE_DOTS.items() if feature in features), ByteDot(None, 4, 0, 127))
-
-
-BYTE_DOT = byte_dot_for(FEATURES)
+BYTE_DOT = next((dot for feature, dot in _BYTE_DOTS.items() if feature in FEATURES), ByteDot(None, 4, 0, 127))
 
 # Rows that a scan compares at once with four queries, so that the sums fill half of the vector registers.
 PANEL = 64 if "avx512f" in FEATURES else 16

@@ -1,45 +1,52 @@
 """Serial kernels on a pool of plain threads.
 
-Unlike Numba's own parallel back ends, this survives a fork and calls from many Python threads. Tasks are short, so
-Ctrl-C is heard between them.
+Unlike Numba's parallel back ends, this survives a fork and calls from many Python threads. Unlike `concurrent.futures`,
+it still works after the main thread has ended. Tasks are short, so Ctrl-C is heard between them.
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeAlias, TypeVar
+
+from nearkin.compiled.cores import usable_cores
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+_Inbox: TypeAlias = SimpleQueue[Callable[[], None]]
 
-_MOST_THREADS = 256
-_pool: ThreadPoolExecutor
-
-
-def _start_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MOST_THREADS, "nearkin")
-
-
-_start_pool()
+_idle: list[_Inbox] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_pool)
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
-def usable_cores() -> int:
-    """The cores that this process may use. Process pools such as joblib's share them out by OMP_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return min(cores, int(share) or cores) if share.isdecimal() else cores
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        inbox.get()()
 
 
-def spread(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) -> list[Result]:
-    """`work(task)` for each task, in order. The caller is one of the threads, so calls may nest."""
-    if threads == 1 or len(tasks) <= 1:
+def _take_helper() -> _Inbox:
+    try:
+        return _idle.pop()
+    except IndexError:
+        inbox: _Inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=[inbox], name="nearkin", daemon=True).start()
+        return inbox
+
+
+def spread(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None) -> list[Result]:
+    """`work(task)` for each task, in order, on all usable cores unless `threads` is given.
+
+    The caller is one of the threads, so calls may nest.
+    """
+    threads = min(threads or usable_cores(), len(tasks)) if len(tasks) > 1 else 1
+    if threads == 1:
         return [work(task) for task in tasks]
     results: list[Any] = [None] * len(tasks)
-    waiting = deque(range(len(tasks)))
+    waiting, errors = deque(range(len(tasks))), list[BaseException]()
 
     def drain() -> None:
         try:
@@ -49,17 +56,29 @@ def spread(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int) 
                 except IndexError:
                     return
                 results[number] = work(tasks[number])
-        finally:
-            waiting.clear()  # after an error, the others stop too
+        except BaseException as error:
+            errors.append(error)
+            waiting.clear()  # so that the others stop too
 
-    helpers = [_pool.submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
-    try:
-        drain()
-    finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+    def assist(busy: threading.Lock) -> None:
+        if busy.acquire(blocking=False):  # the caller holds it if all was done before this thread woke
+            drain()
+            busy.release()
+
+    helpers = []
+    for _ in range(threads - 1):
+        try:
+            inbox, busy = _take_helper(), threading.Lock()
+        except RuntimeError:  # no more threads can start, as at the interpreter's exit
+            break
+        inbox.put(partial(assist, busy))
+        helpers.append((inbox, busy))
+    drain()
+    for inbox, busy in helpers:
+        busy.acquire()
+        _idle.append(inbox)
+    if errors:
+        raise errors[0]
     return results
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -23,6 +23,8 @@ _Emit: TypeAlias = Callable[..., Any]
 
 _BIT, _I8, _I16, _I32, _I64 = (ir.IntType(width) for width in (1, 8, 16, 32, 64))
 _CACHE_LINE = 64
+# LLVM's own compress is trusted only where it is one instruction. With SVE it puts lanes in the wrong order.
+_COMPRESSED_LANES = 16 if "avx512f" in FEATURES else 8 if "avx2" in FEATURES else 1
 
 
 class _Vector(types.Type):
@@ -345,6 +347,11 @@ def _register_dot(builder: Any, total: Any, rows: Any, query: Any) -> Any:
     if name is None:
         products = builder.mul(*(builder.sext(values, ir.VectorType(_I32, 4 * lanes)) for values in operands))
         return builder.add(total, _add_pairs(builder, _add_pairs(builder, products)))
+    if name == "sdot":  # as assembly, since LLVM may not know that this CPU has it
+        binding.initialize_native_asmparser()
+        kind = ir.FunctionType(total.type, [total.type, *(operand.type for operand in operands)])
+        sdot = ir.InlineAsm(kind, ".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.16b", "=w,0,w,w")
+        return builder.call(sdot, [total, *operands], attrs=("readnone", "nounwind"))
     if "pmadd" not in name:
         return _call(builder, name, total.type, total, *operands)
     pairs = _call(builder, name, ir.VectorType(_I16, 2 * lanes), *operands)
@@ -411,7 +418,10 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 def _compress(builder: Any, vector: Any, mask: Any) -> Any:
-    if vector.type.count == 16:
+    """One register's lanes of `mask`, moved to its front."""
+    if _COMPRESSED_LANES == 1:
+        return vector
+    if _COMPRESSED_LANES == 16:
         name = f"llvm.experimental.vector.compress.{_suffix(vector.type)}"
         return _call(builder, name, vector.type, vector, mask, vector.type(ir.Undefined))
     # AVX2 has no compress instruction, so look up the shuffle.
@@ -427,12 +437,11 @@ def _compress(builder: Any, vector: Any, mask: Any) -> Any:
 @_primitive
 def store_compressed(_: Any, array: Any, at: Any, vector: Any, mask: Any) -> Any:
     """Write the 32-bit lanes of `mask` side by side at `at`. The rest of a whole vector's room may be overwritten."""
-    step = 8 if "avx2" in FEATURES and "avx512f" not in FEATURES else 16
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, array, args[0], args[1], _I64(vector.lanes))
-        for start in range(0, vector.lanes, step):
-            part, chosen = (_pick(builder, range(start, start + step), whole) for whole in args[2:])
+        for start in range(0, vector.lanes, _COMPRESSED_LANES):
+            part, chosen = (_pick(builder, range(start, start + _COMPRESSED_LANES), whole) for whole in args[2:])
             packed = _compress(builder, part, chosen)
             builder.store(packed, builder.bitcast(address, packed.type.as_pointer()), align=1)
             address = builder.gep(address, [builder.ctpop(_bits(builder, chosen))])

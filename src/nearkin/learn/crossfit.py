@@ -38,6 +38,7 @@ def out_of_fold(
     folds: Sequence[Array],
     task: str,
     most: int | None = None,
+    scores: bool = True,
 ) -> tuple[list[Array], Answers]:
     """The first `most` rows of each fold, and their answers end to end. Everything is fitted again without the fold."""
     together = min(threads, len(folds)) if examples.values.size < _SMALL else 1
@@ -46,7 +47,7 @@ def out_of_fold(
     def answer(fold: Array) -> Answers:
         others = examples.take(np.delete(np.arange(len(examples.targets)), fold))
         predictor = Predictor(fit_design(others, columns, wishes, each).design, others, each)
-        answers = predictor.answer_all(examples.values[fold[:most]])
+        answers = predictor.answer_all(examples.values[fold[:most]], scores=scores)
         report(next(finished))
         return answers
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import spread, usable_cores
+from nearkin.compiled.threads import spread
 
 
 class Examples(NamedTuple):

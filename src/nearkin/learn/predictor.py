@@ -17,6 +17,7 @@ from nearkin.learn.trend import Trend
 from nearkin.learn.vote import Classes, Means
 from nearkin.learn.weights import Rule, weigh
 from nearkin.search import Index
+from nearkin.search.grouped import GroupedSearch
 
 Space: TypeAlias = Scaled | Warped
 
@@ -65,13 +66,13 @@ def stated_index(space: Space, values: Array, **parameters: Any) -> Index:
 class Jury:
     """The training rows in one space."""
 
-    def __init__(self, space: Space, examples: Examples, trend: Array | None, threads: int) -> None:
+    def __init__(self, space: Space, examples: Examples, trend: Array | None, threads: int | None) -> None:
         self.space, self._threads = space, threads
         points = space.points(examples.values)
         index = Index(points, space.metric, threads=threads)
         self._parameters = index.parameters
-        self.rows = Electorate(index)
-        self.voters = Electorate(index, examples.importance()) if examples.balanced else self.rows
+        self.rows = Electorate(GroupedSearch(index))
+        self.voters = Electorate(self.rows.index, examples.importance()) if examples.balanced else self.rows
         self._points: Array | None = None
         self.ballots = (
             Classes(self.voters, examples.targets, examples.classes)
@@ -142,7 +143,7 @@ class Jury:
 
 
 class Predictor:
-    def __init__(self, design: Design, examples: Examples, threads: int) -> None:
+    def __init__(self, design: Design, examples: Examples, threads: int | None) -> None:
         self.design, self.examples = design, examples
         self.trend = design.trend.at(examples.values) if design.trend else None
         self.juries = [Jury(panel.space, examples, self.trend, threads) for panel in design.panels]
@@ -177,5 +178,7 @@ class Predictor:
         first, second = self._moments.means(poll, weigh(poll, Rule(min(rule.k, 24.0), rule.radius))).T
         return Answers(scores.clip(*self.limits), NOBODY, np.sqrt((second - first**2).clip(0)) * self._unit, nearest)
 
-    def answer_all(self, values: Array, own: Array = NOBODY) -> Answers:
-        return Answers.joined([self.answer(values[span], own[span]) for span in spans(len(values), self.block)])
+    def answer_all(self, values: Array, own: Array = NOBODY, scores: bool = True) -> Answers:
+        """With `scores` off, only the first class's score is kept, and so no array of rows by classes is made."""
+        blocks = (self.answer(values[span], own[span]) for span in spans(len(values), self.block))
+        return Answers.joined([part if scores else part._replace(scores=part.scores[:, :1].copy()) for part in blocks])

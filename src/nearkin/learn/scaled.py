@@ -11,6 +11,7 @@ from nearkin.options import Scale
 
 _MOST_LEVELS = 100
 _FAR = 1e150
+_RADIANS = math.pi / 2, 2 * math.pi  # places all within these bounds are in radians: in degrees they lie at sea
 
 
 class Scaled(NamedTuple):
@@ -68,6 +69,6 @@ def fit_scaled(examples: Examples, metric: str, scale: Scale) -> Scaled:
         elif len(known := values[~np.isnan(values)]):
             entries.append((column, False, float(np.median(known)), *_shift_and_unit(known, scale)))
     columns, is_level, fill, shift, unit = map(np.array, zip(*entries or [(0, True, math.inf, 0, 1)], strict=True))
-    if metric == "haversine" and scale == "none" and np.nanmax(np.abs(examples.values[:, 0])) > math.pi / 2:
+    if metric == "haversine" and (np.abs(examples.values) > _RADIANS).any():
         unit = unit * 180 / math.pi
     return Scaled(metric, columns, is_level, fill.astype(float), shift.astype(float), unit.astype(float))

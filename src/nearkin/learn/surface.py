@@ -151,7 +151,7 @@ def _solve(
                 out[which, hits[i]] = bench.solution[i]
 
 
-def coefficients(points: Array, squares: bool, patches: Patches, nuggets: Array, threads: int) -> Array:
+def coefficients(points: Array, squares: bool, patches: Patches, nuggets: Array, threads: int | None) -> Array:
     """For each nugget (the noise in one row, against the surface's variation), the coefficient of each hit."""
     out = np.tile(patches.votes, (len(nuggets), 1))
 

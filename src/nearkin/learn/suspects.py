@@ -12,6 +12,7 @@ from nearkin.learn.predictor import Answers
 from nearkin.learn.scaled import fit_scaled
 from nearkin.learn.study import Rehearsal
 from nearkin.search import Index
+from nearkin.search.grouped import GroupedSearch
 
 _NEIGHBOURS = 20
 _ISOLATED = 2.5  # a local outlier factor
@@ -69,7 +70,7 @@ def outliers(examples: Examples, threads: int) -> list[tuple[int, int, float]]:
     space = fit_scaled(examples, "euclidean", "standard")
     points = space.points(examples.values)
     index = Index(points, threads=threads)
-    density = Density(index, _NEIGHBOURS)
+    density = Density(GroupedSearch(index), _NEIGHBOURS)
     # Beside a very dense spot, a row can have a large factor and still be near. That is no outlier.
     found = np.flatnonzero((density.factors > _ISOLATED) & (density.reach > max(1.0, np.quantile(density.reach, 0.9))))
     worst = found[np.argsort(-density.factors[found], kind="stable")]

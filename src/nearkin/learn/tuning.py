@@ -17,7 +17,7 @@ def losses(
     poll: Poll,
     truth: Array,
     rules: Sequence[Rule],
-    threads: int,
+    threads: int | None,
     loss: Literal["squares", "errors"] = "squares",
     importance: Array | None = None,
 ) -> Array:
@@ -28,7 +28,7 @@ def losses(
         if isinstance(ballots, Means):
             each = np.square(ballots.means(poll, weights) - truth).mean(axis=1)
         elif loss == "errors":
-            each = ballots.shares(poll, weights).argmax(axis=1) != truth
+            each = ballots.leaders(poll, weights) != truth
         else:
             shares = ballots.shares(poll, weights)
             each = np.einsum("qc,qc->q", shares, shares) - 2 * shares[np.arange(len(truth)), truth] + 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.learn.poll import Poll
-from nearkin.search.index import TIE
+from nearkin.search.grouped import TIE
 
 SHAPES = "uniform", "distance", "gaussian", "triangular", "epanechnikov", "softmax"
 _UNIFORM, _DISTANCE, _GAUSSIAN, _TRIANGULAR, _EPANECHNIKOV, SOFTMAX, POWER = range(len(SHAPES) + 1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.compiled.threads import usable_cores
+from nearkin.compiled.cores import usable_cores
 from nearkin.learn.suspects import doubts, giveaways, outliers
 from nearkin.model.display import Block, Heading, Listing, Shown, show
 from nearkin.model.evaluation import row_kinds

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.threads import usable_cores
+from nearkin.compiled.cores import usable_cores
 from nearkin.errors import InputError, note
 from nearkin.learn.crossfit import make_folds, out_of_fold
 from nearkin.learn.examples import moments
@@ -110,7 +110,9 @@ def _cross_validate(training: Training) -> tuple[_Trial, str]:
             "Check the --target, or pass --test."
         )
     found = {
-        wishes: out_of_fold(examples, training.columns, wishes, usable_cores(), folds, "Cross-validating", _MOST_SCORED)
+        wishes: out_of_fold(
+            examples, training.columns, wishes, usable_cores(), folds, "Cross-validating", _MOST_SCORED, scores=False
+        )
         for wishes in dict.fromkeys([training.wishes, TEXTBOOK])
     }
     scored, kinds = found[TEXTBOOK][0], row_kinds(examples.values)
@@ -146,7 +148,7 @@ def _test(training: Training, source: Any, options: Options) -> tuple[_Trial, li
 
     def answer(wishes: Wishes) -> Array:
         design = fit_design(examples, training.columns, wishes, usable_cores()).design
-        answers = Predictor(design, examples, usable_cores()).answer_all(values)
+        answers = Predictor(design, examples, usable_cores()).answer_all(values, scores=False)
         return np.where(usable, _predicted(answers, examples.classes), -2 if examples.classes else np.nan)
 
     kinds = row_kinds(np.vstack([values, examples.values]))

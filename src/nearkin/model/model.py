@@ -12,8 +12,10 @@ import numpy as np
 import polars as pl
 
 from nearkin import progress
-from nearkin.compiled.threads import spans, usable_cores
+from nearkin.compiled.cores import usable_cores
+from nearkin.compiled.threads import spans
 from nearkin.errors import InputError, note
+from nearkin.forks import check_not_forked
 from nearkin.learn.breakdown import importances
 from nearkin.learn.calibration import Calibration, by_refitting, by_rehearsing
 from nearkin.learn.fitting import fit_design
@@ -43,11 +45,11 @@ class Model(Shown):
     """Predicts from the nearest training rows. Make one with `nearkin.fit` or `nearkin.load`."""
 
     def __init__(self, training: Training, fitted: Fit | None = None, source: Any = None) -> None:
-        self.training, self._threads = training, usable_cores()
+        self.training = training
         self._source = Path(source).absolute() if isinstance(source, str | os.PathLike) else None
-        fitted = fitted or fit_design(training.examples, training.columns, training.wishes, self._threads)
+        fitted = fitted or fit_design(training.examples, training.columns, training.wishes, usable_cores())
         self.design, self.rehearsals = fitted
-        self.predictor = Predictor(self.design, training.examples, self._threads)
+        self.predictor = Predictor(self.design, training.examples, None)
 
     @property
     def target(self) -> str:
@@ -74,8 +76,8 @@ class Model(Shown):
     def calibration(self) -> Calibration | None:
         training = self.training.ordered
         if self.rehearsals and training.subjects is None:
-            return by_rehearsing(training.examples, self.rehearsals, self._threads)
-        return by_refitting(training.examples, training.columns, training.subjects, training.wishes, self._threads)
+            return by_rehearsing(training.examples, self.rehearsals, usable_cores())
+        return by_refitting(training.examples, training.columns, training.subjects, training.wishes, usable_cores())
 
     @functools.cached_property
     def familiar(self) -> Familiar:
@@ -124,11 +126,11 @@ class Model(Shown):
         if alone:
             note(f"No answer for {counted(alone, 'row')} with no training row within the radius.")
 
-    def answers(self, cells: Cells) -> Answers:
+    def answers(self, cells: Cells, scores: bool) -> Answers:
         """The raw scores for every row, even one with nothing usable in it."""
         table = conform(cells, self.training.schema, Reading())
         note(*table.notes)
-        return self.predictor.answer_all(feature_values(table, self.training.schema.needed))
+        return self.predictor.answer_all(feature_values(table, self.training.schema.needed), scores=scores)
 
     def results(self, values: Array, usable: Array, level: float | None) -> list[pl.Series]:
         """The columns of a prediction, with empty cells where there is no answer."""
@@ -219,6 +221,14 @@ def _piece(model: Model, ids: list[pl.Series], *rows: Any) -> pl.DataFrame:
     return side_by_side(ids, model.results(*rows))
 
 
+def check_unsettled(model: Model, options: Options, allowed: Sequence[str], name: str = "the model") -> None:
+    """Refuse an option that fitting has settled, unless it is `allowed` or merely repeats what was settled."""
+    for option in options.given():
+        repeated = option in ("target", "task") and getattr(options, option) == getattr(model, option)
+        if option not in allowed and not repeated:
+            raise InputError(f"The option {option} was settled when {name} was fitted. Leave it out, or fit again.")
+
+
 def check_level(level: Any) -> None:
     if level is not None and not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
@@ -247,6 +257,7 @@ def fit(table: Any, target: str | int | None = None, **options: Any) -> Model:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a saved model. The file holds only data, so this runs no code from it."""
+    check_not_forked()
     with storage.read(Path(path)) as saved:
         model = Model(saved.training, Fit(saved.design))
         model.calibration, model.familiar = saved.calibration, saved.familiar

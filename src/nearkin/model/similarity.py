@@ -14,9 +14,9 @@ from nearkin.errors import InputError, note
 from nearkin.learn.examples import Examples
 from nearkin.learn.predictor import Space, stated_index
 from nearkin.model.inspection import choose_columns
-from nearkin.model.model import Model
+from nearkin.model.model import Model, check_unsettled
 from nearkin.model.queries import read_queries, side_by_side
-from nearkin.model.training import feature_values, features_of, make_schema, make_wishes, prepare
+from nearkin.model.training import compared, feature_values, features_of, make_schema, make_wishes, prepare
 from nearkin.options import Options
 from nearkin.search.hits import Hits, without_own
 from nearkin.tables import limits
@@ -86,12 +86,17 @@ class Collection(NamedTuple):
         if chosen.target:
             found = Collection.of_model(Model(prepare(cells, replace(options, k=None, radius=None))[0]))
             return found._replace(shown=shown[np.searchsorted(cells.lines, found.lines)])
+        if idle := [option for option in options.given() if option in ("task", "weights", "balanced")]:
+            raise InputError(
+                f"The option {idle[0]} is about a vote, and there is none without a --target. Leave it out."
+            )
         table = type_table(cells, options, chosen.kinds, chosen.ignored)
         note(*table.notes)
         features = features_of(table, {chosen.group or ""})
         names = cells.frame.columns
         lacking = [] if new is None else _lacking(new, names)
         features = tuple(column for column in features if column.name not in lacking) or features
+        features = compared(features, options)
         target = lacking[0] if len(lacking) == 1 else None
         values, levels = feature_values(table, features), tuple(len(column.levels) for column in features)
         space = make_wishes(options).scaled(Examples(values, levels, np.zeros(len(values)), 0))
@@ -147,6 +152,8 @@ def similar(source: Any, new: Any, **options: Any) -> pl.DataFrame:
     `new` may instead name stored rows by one ID or text column, such as `{"title": "Alien"}`.
     """
     settings = Options.named(options)
+    if isinstance(source, Model):
+        check_unsettled(source, settings, ["k", "radius"])
     cells = None if isinstance(source, Model) else read_cells(source, settings)
     rows = list(read_batches(new, settings, source.training.schema.names if cells is None else cells.frame.columns))
     collection = Collection.of_model(source) if cells is None else Collection.of_table(cells, settings, rows[0])

@@ -10,6 +10,7 @@ import polars as pl
 from nearkin.errors import InputError, note
 from nearkin.learn.examples import Examples, content_order
 from nearkin.learn.fitting import Wishes
+from nearkin.model.globe import latitude_and_longitude
 from nearkin.model.inspection import choose_columns
 from nearkin.options import Options
 from nearkin.tables import limits
@@ -169,6 +170,11 @@ def features_of(table: Table, taken: set[str]) -> tuple[Column, ...]:
     return features
 
 
+def compared(features: tuple[Column, ...], options: Options) -> tuple[Column, ...]:
+    """Those that the metric takes, in its order."""
+    return latitude_and_longitude(features) if make_wishes(options).metric == "haversine" else features
+
+
 def make_schema(table: Table, features: tuple[Column, ...], target: str | None) -> Schema:
     """Columns that play no part keep their places, but not their names."""
     ids = tuple(column.name for column in table.columns if column.kind == "id")
@@ -201,7 +207,7 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
         written = f" That is how {listing(words)} is read." if words else ""
         table.notes.append(f"Left out {counted(lost, 'row')} with no {quote(name)}{cells.where(gaps)}.{written}")
     rows = table.take(known) if lost else table
-    features, values = features_of(table, {name, *taken}), rows.values[name]
+    features, values = compared(features_of(table, {name, *taken}), options), rows.values[name]
     labels = _labels(target, values, options, cells.origin)
     if options.k and options.k > len(known):
         raise InputError(f"k is {options.k}, but {cells.origin} has only {counted(len(known), 'row')}. Lower -k.")

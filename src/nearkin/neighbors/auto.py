@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
+from nearkin.forks import check_not_forked
 from nearkin.model.model import Model
 from nearkin.model.training import prepare
 from nearkin.options import Options
@@ -26,6 +27,7 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
 
     def _cells(self, X: Any, reset: bool) -> tuple[Cells, bool]:
         """X under the names it had in `fit`, and whether it is all plain numbers."""
+        check_not_forked()
         is_frame = hasattr(X, "columns")
         if not is_frame:
             text = hasattr(X, "dtype") and (
@@ -51,9 +53,9 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         self.model_ = Model(prepare(table, options)[0])
         return self
 
-    def _answers(self, X: Any) -> Any:
+    def _answers(self, X: Any, scores: bool = True) -> Any:
         check_is_fitted(self, "model_")
-        return self.model_.answers(self._cells(X, reset=False)[0])
+        return self.model_.answers(self._cells(X, reset=False)[0], scores)
 
 
 def _column(y: Any, estimator: Any, dtype: Any) -> Array:
@@ -84,7 +86,7 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         return self._fit(X, codes, "classification")
 
     def predict(self, X: Any) -> Array:
-        labels = self._answers(X).labels
+        labels = self._answers(X, scores=False).labels
         classes: Array = self.classes_[labels]
         return classes
 

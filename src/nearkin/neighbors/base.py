@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.compiled.jit import Array
@@ -14,62 +13,81 @@ from nearkin.errors import InputError
 from nearkin.neighbors.parameters import RULES, check_parameters, effective_metric, index_metric, thread_count
 from nearkin.neighbors.precomputed import Precomputed
 from nearkin.search import Hits, Index
+from nearkin.search.arrays import check_exact, read_rows
+from nearkin.search.grouped import GroupedSearch
 from nearkin.search.metrics import allows_gaps
-from nearkin.search.rows import DenseRows, Rows, SparseRows, read_rows
+from nearkin.search.rows import DenseRows, Rows, SparseRows
 
 
-class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
+class NeighborsBase:
+    """Each estimator also derives from its namesake in scikit-learn, since other libraries ask `isinstance`.
+
+    That gives it its parameters and tags. Every method that stores or searches rows is replaced.
+    """
+
     algorithm: str
     metric: Any
+    metric_params: dict[str, Any] | None
     n_jobs: int | None
+    p: float | None
     _rules = RULES
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Keep the arguments of `__init__` as attributes, as scikit-learn asks."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name not in ("self", "__class__"))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
-        return tags
-
     @property
     def _fit_X(self) -> Any:
         """The training rows, under the private name by which Isomap and other libraries reach for them."""
-        rows = self._index.stored(slice(None))
+        rows = self._searcher(self._index).stored(np.arange(len(self._index)))
         if isinstance(rows, DenseRows):
             return rows.values
         return self._sparse_kind((rows.values, rows.columns, rows.offsets), rows.shape)
 
+    @staticmethod
+    def _searcher(index: Index | Precomputed) -> GroupedSearch | Precomputed:
+        return GroupedSearch(index) if isinstance(index, Index) else index
+
     def _read(self, X: Any, reset: bool = False, own: bool = False) -> Rows:
         """Check X. A plain array of numbers skips scikit-learn's validation, which costs more than a query."""
-        precomputed = self.metric == "precomputed"
+        precomputed, threads = self.metric == "precomputed", thread_count(self.n_jobs)
+        if reset:
+            self._fitted_metric = self.metric, self.p, self.metric_params
+        else:
+            self._obey_parameters(threads)
         if precomputed and scipy.sparse.issparse(X):
             _check_graph(X)
         plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
         if not plain or "feature_names_in_" in self.__dict__ or not (reset or X.shape[1] == self.n_features_in_):
-            X = validate_data(self, X, accept_sparse="csr", reset=reset, ensure_all_finite=False)
+            given, X = X, validate_data(self, X, accept_sparse="csr", reset=reset, ensure_all_finite=False)
+            if isinstance(X, np.ndarray) and X.dtype == np.float64:
+                check_exact(given, X, "Input X")
         elif reset:
             self.n_features_in_: int = X.shape[1]
-        gaps = allows_gaps(self.metric)
-        rows = read_rows(X, "Input X", gaps=gaps, own=own, threads=thread_count(self.n_jobs) if own else self._threads)
+        keep_type = callable(self.metric) and self.algorithm != "ball_tree"  # scikit-learn's tree gives floats
+        rows = read_rows(X, "Input X", gaps=allows_gaps(self.metric), own=own, threads=threads, keep_type=keep_type)
         if precomputed and rows.values.min(initial=0) < 0:
             raise InputError("Negative values in data passed to precomputed distance matrix.")
         return rows
 
+    def _obey_parameters(self, threads: int | None) -> None:
+        """They may have been set since `fit`."""
+        metric, p, parameters = self._fitted_metric
+        if self.metric != metric or self.p != p or self.metric_params is not parameters:
+            raise InputError("The metric has changed since the rows were stored. Call fit again.")
+        self._index.threads = threads
+
     def _fit_rows(self, X: Any) -> Rows:
         check_parameters(self, self._rules)
-        if isinstance(X, NeighborsBase):
+        if hasattr(X, "_fit_X"):  # a fitted estimator
             X = X._fit_X
         elif hasattr(X, "query_radius"):  # scikit-learn's KDTree or BallTree
             X = np.asarray(X.data)
         rows, sparse = self._read(X, reset=True, own=True), scipy.sparse.issparse(X)
         self.effective_metric_, self.effective_metric_params_ = effective_metric(self, sparse)
-        self._threads = thread_count(self.n_jobs)
         self._sparse_kind: Any = type(X.tocsr()) if sparse else None
-        self._index, self.n_samples_fit_ = self._make_index(rows), rows.shape[0]
+        self._index: Index | Precomputed = self._make_index(rows)
+        self.n_samples_fit_ = rows.shape[0]
         return rows
 
     def _make_index(self, rows: Rows) -> Index | Precomputed:
@@ -78,7 +96,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
         if self._is_off_the_globe():
             return Index(rows)  # never searched: scikit-learn's brute force refuses at the query, not at the fit
         metric, parameters = index_metric(self.effective_metric_, self.effective_metric_params_, self._sparse_kind)
-        return Index(rows, metric, threads=self._threads, **parameters)
+        return Index(rows, metric, threads=thread_count(self.n_jobs), **parameters)
 
     def _is_off_the_globe(self) -> bool:
         return bool(self.metric == "haversine" and self.n_features_in_ != 2 and self.algorithm == "brute")
@@ -86,6 +104,8 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):  # type: ignore[misc]
     def _queries(self, X: Any, k: Any = None) -> Rows | None:
         if "_index" not in self.__dict__:
             check_is_fitted(self, "_index")
+        if X is None:
+            self._obey_parameters(thread_count(self.n_jobs))
         queries = None if X is None else self._read(X)
         if self._is_off_the_globe():
             raise InputError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
@@ -129,7 +149,7 @@ class KQueries(NeighborsBase):
 
     @property
     def _k(self) -> int:
-        k: int = self.__dict__.get("n_neighbors_", self.n_neighbors)
+        k: int = self.n_neighbors
         return k
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
@@ -155,10 +175,7 @@ class RadiusQueries(NeighborsBase):
     def _within(self, X: Any, radius: Any, by_distance: bool = True) -> Hits:
         """The radius may be an array, with one for each query."""
         queries, radii = self._queries(X), np.asarray(self.radius if radius is None else radius, float).ravel()
-        hits = self._index.within(queries, float(radii.max()))
-        if len(radii) > 1:
-            inside = hits.distances <= np.repeat(radii, np.diff(hits.offsets))
-            hits = Hits(np.append(0, inside.cumsum())[hits.offsets], hits.rows[inside], hits.distances[inside])
+        hits = self._index.within(queries, radii.item() if len(radii) == 1 else radii)
         if by_distance:
             return hits
         graph = scipy.sparse.csr_array(hits[::-1], (len(hits.offsets) - 1, self.n_samples_fit_))

@@ -1,36 +1,32 @@
 """Classes by a vote of the neighbours."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+import sklearn.neighbors
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.poll import Electorate
+from nearkin.learn.poll import Electorate, Poll
 from nearkin.learn.vote import Classes
 from nearkin.neighbors.base import KQueries, RadiusQueries
 from nearkin.neighbors.supervised import Supervised, joined
+from nearkin.search.grouped import Start
 
 
-class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
+class Classifier(Supervised):
     class_weight: Any
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
+    _ballots: list[Classes]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Store more rows: the same as `fit` on all rows so far. `classes` may name classes that are yet to come."""
         self._extend(X, y, sample_weight)
-        if classes is not None:
-            self._add_classes(classes if self.outputs_2d_ else [classes])
+        if classes is not None and self._add_classes(classes if self.outputs_2d_ else [classes]):
+            self._ballots = self._make_ballots(self._electorate)
         return self
 
     def _check_targets(self, targets: Array) -> Array:
@@ -40,70 +36,70 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
             check_classification_targets(targets)
         return targets
 
-    def _note_targets(self, targets: Array, weights: Array | None, first: bool) -> None:
+    def _note_targets(self, targets: Array, weights: Array | None, start: Start | None) -> None:
         self.outputs_2d_ = targets.ndim == 2
-        voting = (
-            (targets if weights is None else targets[weights > 0])
-            .reshape(-1, targets[0].size if self.outputs_2d_ else 1)
-            .T
-        )
-        if first:
-            self._labels = [column[:0] for column in voting]
-        self._add_classes(voting)
+        outputs = targets.reshape(len(targets), -1).T
+        if start is None:
+            self._labels = [column[:0] for column in outputs]
+        if self._add_classes(outputs if weights is None else outputs[:, weights > 0]) or start is None:
+            self._ballots = self._make_ballots(self._electorate)  # the classes are numbered anew
+        else:
+            for ballots, codes in zip(self._ballots, self._codes(targets), strict=True):
+                ballots.add(codes, start)
 
-    def _add_classes(self, more: Any) -> None:
+    def _add_classes(self, more: Any) -> bool:
+        """Returns whether any is new."""
+        before = sum(map(len, self._labels))
         self._labels = [np.union1d(known, new) for known, new in zip(self._labels, more, strict=True)]
         self.classes_ = self._labels if self.outputs_2d_ else self._labels[0]
+        return sum(map(len, self._labels)) > before
 
-    def _codes(self) -> list[Array]:
+    def _codes(self, targets: Array) -> list[Array]:
         """Each row's class number, for each output. A row with no weight may have no class, and gets any."""
-        columns = self._roll.targets.reshape(self.n_samples_fit_, -1).T
         return [
             np.searchsorted(labels, column).clip(max=len(labels) - 1)
-            for labels, column in zip(self._labels, columns, strict=True)
+            for labels, column in zip(self._labels, targets.reshape(len(targets), -1).T, strict=True)
         ]
 
-    def _emphases(self) -> list[Array]:
-        """For each output, what each class's votes are multiplied by."""
-        choices = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(self._labels)
-        return [
-            1 / np.bincount(self._codes()[output], self._roll.weights, len(labels)).clip(1e-300)
-            if choice == "balanced"
-            else np.ones(len(labels))
-            if choice is None
-            else compute_class_weight(choice, classes=labels, y=labels)
-            for output, (labels, choice) in enumerate(zip(self._labels, choices, strict=True))
-        ]
+    def _make_ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Classes]:
+        outputs = zip(self._codes(self._roll.targets[rows]), self._labels, strict=True)
+        return [Classes(electorate, codes, len(labels)) for codes, labels in outputs]
 
-    def _ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Classes]:
-        outputs = zip(self._codes(), self._emphases(), strict=True)
-        return [Classes(electorate, codes[rows], len(emphasis), emphasis) for codes, emphasis in outputs]
+    def _emphasised(self, outputs: list[Classes]) -> list[Classes]:
+        """These ballots, with each class's votes multiplied as `class_weight` now says."""
+        choices = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(outputs)
+        for ballots, whole, labels, choice in zip(outputs, self._ballots, self._labels, choices, strict=True):
+            if choice == "balanced":
+                ballots.emphasis = 1 / whole.sizes.clip(1e-300)
+            else:
+                ballots.emphasis = None if choice is None else compute_class_weight(choice, classes=labels, y=labels)
+        return outputs
 
-    def _shares(self, X: Any) -> Iterator[list[Array]]:
-        """Block by block, for each output. A row that got no vote is NaN."""
-        for poll, weights in self._votes(X):
-            self._roll.ballots = self._roll.ballots or self._ballots(self._roll.electorate)
-            yield [ballots.shares(poll, weights) for ballots in self._roll.ballots]
-
-    def _fill(self, shares: Array, output: int, proba: bool) -> Array:
-        """The answer for one output, in which some rows got no vote."""
+    def _label_for_lonely(self, count: int, output: int) -> Any:
+        """The answer, for one output, for `count` rows that got no vote."""
         raise InputError(
             "All neighbors of some sample is getting zero weights. Please modify 'weights' to avoid this case if you "
             "are using a user-defined function. It also happens to a row that shares no column with any other."
         )
 
+    def _answer(self, output: int, poll: Poll, weights: Array, proba: bool) -> Array:
+        ballots, labels = self._ballots[output], self._labels[output]
+        if proba:
+            shares = ballots.shares(poll, weights)
+            if (lonely := np.isnan(shares[:, 0])).any():
+                shares[lonely] = labels == self._label_for_lonely(lonely.sum(), output)
+            return shares
+        leaders = ballots.leaders(poll, weights)
+        if leaders.min() < 0:
+            return np.where(leaders < 0, self._label_for_lonely((leaders < 0).sum(), output), labels[leaders])
+        found: Array = labels[leaders]
+        return found
+
     def _answers(self, X: Any, proba: bool) -> list[Array]:
-        blocks = [
-            [
-                self._fill(shares, output, proba)
-                if np.isnan(shares.sum())
-                else shares
-                if proba
-                else self._labels[output][shares.argmax(1)]
-                for output, shares in enumerate(block)
-            ]
-            for block in self._shares(X)
-        ]
+        blocks = []
+        for poll, weights in self._votes(X):
+            outputs = range(len(self._emphasised(self._ballots)))
+            blocks.append([self._answer(output, poll, weights, proba) for output in outputs])
         return [joined(list(output)) for output in zip(*blocks, strict=True)]
 
     def predict(self, X: Any) -> Array:
@@ -117,7 +113,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         return answers if self.outputs_2d_ else answers[0]
 
 
-class KNeighborsClassifier(Classifier, KQueries):
+class KNeighborsClassifier(Classifier, KQueries, sklearn.neighbors.KNeighborsClassifier):  # type: ignore[misc]
     """Classifies by a vote of the k nearest rows. Rows tied at the k-th distance share the last votes.
 
     The parameters are scikit-learn's, and also: `weights` of "gaussian", "triangular", "epanechnikov" or "softmax"
@@ -144,7 +140,7 @@ class KNeighborsClassifier(Classifier, KQueries):
         self._remember(locals())
 
 
-class RadiusNeighborsClassifier(Classifier, RadiusQueries):
+class RadiusNeighborsClassifier(Classifier, RadiusQueries, sklearn.neighbors.RadiusNeighborsClassifier):  # type: ignore[misc]
     """Classifies by a vote of the rows within a radius. A row with none gets `outlier_label`, or raises."""
 
     outlier_label: Any
@@ -166,12 +162,12 @@ class RadiusNeighborsClassifier(Classifier, RadiusQueries):
     ) -> None:
         self._remember(locals())
 
-    def _note_targets(self, targets: Array, weights: Array | None, first: bool) -> None:
-        super()._note_targets(targets, weights, first)
+    def _note_targets(self, targets: Array, weights: Array | None, start: Start | None) -> None:
+        super()._note_targets(targets, weights, start)
         given, outputs = self.outlier_label, len(self._labels)
         self.outlier_label_: Any = None
         if isinstance(given, str) and given == "most_frequent":
-            counts = [np.bincount(codes, self._roll.weights) for codes in self._codes()]
+            counts = [ballots.sizes for ballots in self._ballots]
             self.outlier_label_ = [labels[count.argmax()] for labels, count in zip(self._labels, counts, strict=True)]
         elif given is not None:
             self.outlier_label_ = [given] * outputs if np.isscalar(given) else given
@@ -183,17 +179,10 @@ class RadiusNeighborsClassifier(Classifier, RadiusQueries):
                         f"outlier_label {label!r} must be one value of the same type as the classes {labels}."
                     )
 
-    def _fill(self, shares: Array, output: int, proba: bool) -> Array:
-        alone, labels = np.isnan(shares[:, 0]), self._labels[output]
+    def _label_for_lonely(self, count: int, output: int) -> Any:
         if self.outlier_label_ is None:
-            raise InputError(
-                f"No neighbors found for {alone.sum()} test samples. Use a larger radius, or set outlier_label."
-            )
+            raise InputError(f"No neighbors found for {count} test samples. Use a larger radius, or set outlier_label.")
         label = self.outlier_label_[output]
-        if label not in labels:
-            warnings.warn(f"Outlier label {label} is not in training classes, so it has no probability.", stacklevel=5)
-        if not proba:
-            found: Array = np.where(alone, label, labels[shares.argmax(axis=1)])
-            return found
-        shares[alone] = labels == label
-        return shares
+        if label not in self._labels[output]:
+            warnings.warn(f"Outlier label {label} is not in training classes, so it has no probability.", stacklevel=6)
+        return label

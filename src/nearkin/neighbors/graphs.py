@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+import sklearn.neighbors
 
 from nearkin.errors import InputError
 from nearkin.neighbors.base import KQueries, NeighborsBase, RadiusQueries
@@ -25,7 +25,7 @@ class _Unsupervised(NeighborsBase):
         return self
 
 
-class NearestNeighbors(_Unsupervised, KQueries, RadiusQueries):
+class NearestNeighbors(_Unsupervised, KQueries, RadiusQueries, sklearn.neighbors.NearestNeighbors):  # type: ignore[misc]
     """Finds each row's nearest training rows, by number or by radius.
 
     >>> NearestNeighbors(n_neighbors=2).fit([[0], [3], [10]]).kneighbors([[9]])
@@ -61,7 +61,7 @@ def _own_k_graph(fitted: KQueries, k: int, mode: str) -> Any:
     return fitted._graph(_with_own(others), mode)
 
 
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised, KQueries):  # type: ignore[misc]
+class KNeighborsTransformer(_Unsupervised, KQueries, sklearn.neighbors.KNeighborsTransformer):  # type: ignore[misc]
     """Turns rows into the sparse graph of their nearest training rows. In distance mode a row gets one more: itself."""
 
     mode: str
@@ -87,7 +87,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         return _own_k_graph(self.fit(X), self.n_neighbors + (self.mode == "distance"), self.mode)
 
 
-class RadiusNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised, RadiusQueries):  # type: ignore[misc]
+class RadiusNeighborsTransformer(_Unsupervised, RadiusQueries, sklearn.neighbors.RadiusNeighborsTransformer):  # type: ignore[misc]
     """Turns rows into the sparse graph of the training rows within a radius."""
 
     mode: str

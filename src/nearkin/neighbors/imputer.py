@@ -15,6 +15,7 @@ from nearkin.learn.poll import Electorate, Poll
 from nearkin.learn.weights import SHAPES, Rule, weigh, weigh_by
 from nearkin.neighbors.parameters import RULES, check_parameters
 from nearkin.search import Index
+from nearkin.search.grouped import GroupedSearch
 
 _RULES = RULES | {
     "metric": (lambda value: callable(value) or value == "nan_euclidean", "'nan_euclidean' or a function")
@@ -77,7 +78,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         check_parameters(self, _RULES)
         values = self._read(X, reset=True)
         metric = partial(_with_marks, self.metric, self.missing_values) if callable(self.metric) else self.metric
-        self._electorate = Electorate(Index(values, metric))
+        self._electorate = Electorate(GroupedSearch(Index(values, metric)))
         present = ~np.isnan(values)
         self._known = present.mean(axis=0)
         self._means = np.nansum(values, axis=0, dtype=np.float64) / present.sum(axis=0).clip(1)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin
+import sklearn.neighbors
 from sklearn.utils.metaestimators import available_if
 
 from nearkin.compiled.jit import Array
+from nearkin.errors import InputError
 from nearkin.learn.density import Density
 from nearkin.neighbors.base import KQueries
 
@@ -23,7 +24,7 @@ def _needs_novelty(name: str, novelty: bool) -> Callable[[Callable[..., Array]],
     return decorator
 
 
-class LocalOutlierFactor(OutlierMixin, KQueries):  # type: ignore[misc]
+class LocalOutlierFactor(KQueries, sklearn.neighbors.LocalOutlierFactor):  # type: ignore[misc]
     """Finds rows that lie in sparser places than their neighbours do. With `novelty`, it judges new rows."""
 
     contamination: Any
@@ -43,15 +44,20 @@ class LocalOutlierFactor(OutlierMixin, KQueries):  # type: ignore[misc]
     ) -> None:
         self._remember(locals())
 
+    @property
+    def _k(self) -> int:
+        k: int = max(min(self.n_neighbors, self.n_samples_fit_ - 1), 1)
+        return k
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the training rows, as `negative_outlier_factor_`."""
         rows = self._fit_rows(X)
         count = rows.shape[0]
         if self.n_neighbors > count:
             warnings.warn(f"There are only {count} rows, so n_neighbors will be set to (n_samples - 1).", stacklevel=2)
-        self.n_neighbors_ = max(min(self.n_neighbors, count - 1), 1)
+        self.n_neighbors_ = self._k
         self._queries(None, self.n_neighbors_)
-        self._density = Density(self._index, self.n_neighbors_)
+        self._density = Density(self._searcher(self._index), self.n_neighbors_)
         self._dtype: Any = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
         self.negative_outlier_factor_: Array = (-self._density.factors).astype(self._dtype)
         auto = self.contamination == "auto"
@@ -80,7 +86,9 @@ class LocalOutlierFactor(OutlierMixin, KQueries):  # type: ignore[misc]
         return self._scores(X)
 
     def _scores(self, X: Any) -> Array:
-        queries = self._queries(X, self._k)
+        queries = self._queries(X)
+        if self._k != self.n_neighbors_:
+            raise InputError("n_neighbors has changed since the rows were scored. Call fit again.")
         return self.negative_outlier_factor_ if X is None else -self._density.factors_of(queries).astype(self._dtype)
 
     def _predict(self, X: Any = None) -> Array:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import DistanceMetric
 
+from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import usable_cores
 from nearkin.errors import InputError
 from nearkin.learn.weights import SHAPES
 from nearkin.search.metrics import METRICS
@@ -88,9 +88,11 @@ def check_parameters(estimator: Any, rules: dict[str, tuple[Callable[[Any], bool
             raise ParameterError(f"The {name!r} parameter of {owner} must be {rules[name][1]}. Got {value!r} instead.")
 
 
-def thread_count(n_jobs: int | None) -> int:
-    cores = usable_cores()
-    return cores if n_jobs is None else int(n_jobs) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
+def thread_count(n_jobs: int | None) -> int | None:
+    """None for all usable cores."""
+    if n_jobs is None or n_jobs == -1:
+        return None
+    return int(n_jobs) if n_jobs > 0 else max(usable_cores() + 1 + int(n_jobs), 1)
 
 
 def effective_metric(estimator: Any, sparse: bool) -> tuple[Any, dict[str, Any]]:

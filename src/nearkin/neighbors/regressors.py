@@ -4,7 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+import sklearn.neighbors
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
@@ -12,9 +12,10 @@ from nearkin.learn.poll import Electorate
 from nearkin.learn.vote import Means, weighted_quantiles
 from nearkin.neighbors.base import KQueries, RadiusQueries
 from nearkin.neighbors.supervised import Supervised, joined
+from nearkin.search.grouped import Start
 
 
-class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
+class Regressor(Supervised):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Store more rows: the same as `fit` on all rows so far."""
         return self._extend(X, y, sample_weight)
@@ -25,7 +26,13 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
     def _columns(self) -> Array:
         return self._roll.targets.reshape(self.n_samples_fit_, -1)
 
-    def _ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Means]:
+    def _note_targets(self, targets: Array, weights: Array | None, start: Start | None) -> None:
+        if start is None:
+            self._ballots = self._make_ballots(self._electorate)
+        else:
+            self._ballots[0].add(targets.reshape(len(targets), -1), start)
+
+    def _make_ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Means]:
         return [Means(electorate, self._columns()[rows])]
 
     def _finish(self, blocks: list[Array]) -> Array:
@@ -38,11 +45,7 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The weighted mean of each row's neighbours. With `X=None`, that of each training row by the others."""
-        blocks = []
-        for poll, weights in self._votes(X):
-            self._roll.ballots = self._roll.ballots or self._ballots(self._roll.electorate)
-            blocks.append(self._roll.ballots[0].means(poll, weights))
-        return self._finish(blocks)
+        return self._finish([self._ballots[0].means(poll, weights) for poll, weights in self._votes(X)])
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Array:
         """Weighted quantiles of the neighbours' targets, in the shape (rows, quantiles) or (rows, quantiles, outputs).
@@ -60,7 +63,7 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
         return answers if np.ndim(quantiles) else answers[:, 0]
 
 
-class KNeighborsRegressor(Regressor, KQueries):
+class KNeighborsRegressor(Regressor, KQueries, sklearn.neighbors.KNeighborsRegressor):  # type: ignore[misc]
     """Predicts the mean of the k nearest rows. Rows tied at the k-th distance share the last places.
 
     >>> KNeighborsRegressor(2).fit([[0], [1], [2], [3]], [0, 0, 1, 1]).predict([[1.5]])
@@ -83,7 +86,7 @@ class KNeighborsRegressor(Regressor, KQueries):
         self._remember(locals())
 
 
-class RadiusNeighborsRegressor(Regressor, RadiusQueries):
+class RadiusNeighborsRegressor(Regressor, RadiusQueries, sklearn.neighbors.RadiusNeighborsRegressor):  # type: ignore[misc]
     """Predicts the mean of the rows within a radius, or NaN with a warning where there are none."""
 
     def __init__(

@@ -1,10 +1,8 @@
 """What the classifiers and regressors share: targets, sample weights, and polls of the neighbours."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
@@ -12,34 +10,43 @@ from sklearn.utils.validation import check_array
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.poll import Electorate, Poll, Searcher
+from nearkin.learn.growing import Growing
+from nearkin.learn.poll import Electorate, Poll
 from nearkin.learn.weights import SHAPES, Rule, weigh, weigh_by
 from nearkin.neighbors.base import KQueries, NeighborsBase
+from nearkin.search.grouped import Start
 
 
-@dataclass
 class Roll:
-    """The targets and weights as they were given. What votes need of them is worked out on first use."""
+    """The targets and weights so far, as they were given."""
 
-    index: Searcher
-    parts: list[tuple[Array, Array | None]]
-    ballots: Any = None
+    def __init__(self) -> None:
+        self._targets, self._weights = Growing(), Growing()
+        self._whole, self._total, self._voting = True, 0.0, 0
 
-    @functools.cached_property
+    def add(self, targets: Array, weights: Array | None) -> None:
+        known = len(self.targets)
+        self._targets.write(known, targets)
+        if weights is not None and self.weights is None:
+            self._weights.write(0, np.ones(known))
+        if weights is not None or self.weights is not None:
+            self._weights.write(known, np.ones(len(targets)) if weights is None else weights)
+        self._whole &= weights is None or bool((weights == weights.round()).all())
+        self._total += len(targets) if weights is None else weights.sum()
+        self._voting += len(targets) if weights is None else int(np.count_nonzero(weights))
+
+    @property
     def targets(self) -> Array:
-        return np.concatenate([targets for targets, _ in self.parts])
+        return self._targets.values
 
-    @functools.cached_property
+    @property
     def weights(self) -> Array | None:
-        """A whole number repeats a row. Other weights have no unit, so they are scaled to a mean of 1."""
-        if all(given is None for _, given in self.parts):
-            return None
-        weights: Array = np.concatenate([np.ones(len(part)) if given is None else given for part, given in self.parts])
-        return weights if (weights == np.round(weights)).all() else weights / weights[weights > 0].mean()
+        return self._weights.values if len(self._weights.values) else None
 
-    @functools.cached_property
-    def electorate(self) -> Electorate:
-        return Electorate(self.index, self.weights)
+    @property
+    def unit(self) -> float:
+        """A whole number repeats a row. Other weights have no unit, so this scales them to a mean of 1."""
+        return 1.0 if self._whole else self._voting / self._total
 
 
 def _check_weights(sample_weight: Any, count: int) -> Array | None:
@@ -57,26 +64,34 @@ def _check_weights(sample_weight: Any, count: int) -> Array | None:
 class Supervised(NeighborsBase):
     weights: Any
     temperature: float
+    radius: Any
+    _ballots: list[Any]  # for each output
+    # Under metadata routing, a weight for another step of a pipeline passes us by, unless it is requested.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Store the rows. A whole-number weight repeats a row, so k counts weight, and zero takes away its vote."""
-        part = self._part(y, sample_weight, self._fit_rows(X).shape[0])
-        if part[1] is not None and not part[1].any():
+        targets, weights = self._part(y, sample_weight, self._fit_rows(X).shape[0])
+        if weights is not None and not weights.any():
             raise InputError("sample_weight must contain at least one weight that is not zero.")
-        self._roll = Roll(self._index, [part])
-        self._note_targets(*part, first=True)
+        self._roll = Roll()
+        self._roll.add(targets, weights)
+        self._electorate = Electorate(self._searcher(self._index), self._roll.weights, unit=self._roll.unit)
+        self._note_targets(targets, weights, None)
         return self
 
     def _extend(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if not hasattr(self, "_roll"):
             return self.fit(X, y, sample_weight)
         rows = self._read(X, own=True)
-        part = self._part(y, sample_weight, rows.shape[0])
-        if part[0].shape[1:] != self._roll.parts[0][0].shape[1:]:
-            raise InputError(f"y has the shape {part[0].shape}, which does not continue the earlier targets.")
+        targets, weights = self._part(y, sample_weight, rows.shape[0])
+        if targets.shape[1:] != self._roll.targets.shape[1:]:
+            raise InputError(f"y has the shape {targets.shape}, which does not continue the earlier targets.")
         self._index.add(rows)
-        self._roll, self.n_samples_fit_ = Roll(self._index, [*self._roll.parts, part]), len(self._index)
-        self._note_targets(*part, first=False)
+        self._roll.add(targets, weights)
+        self.n_samples_fit_ = len(self._index)
+        self._note_targets(targets, weights, self._electorate.refresh(self._roll.weights, self._roll.unit))
         return self
 
     def _part(self, y: Any, sample_weight: Any, count: int) -> tuple[Array, Array | None]:
@@ -95,8 +110,12 @@ class Supervised(NeighborsBase):
     def _check_targets(self, targets: Array) -> Array:
         raise NotImplementedError
 
-    def _note_targets(self, targets: Array, weights: Array | None, first: bool) -> None:
-        """Update the fitted attributes for more targets."""
+    def _make_ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Any]:
+        raise NotImplementedError
+
+    def _note_targets(self, targets: Array, weights: Array | None, start: Start | None) -> None:
+        """Take in more targets, with which the voters changed from `start` on, or with no `start`, the first."""
+        raise NotImplementedError
 
     def _votes(self, X: Any, by_row: bool = False) -> Iterator[tuple[Poll, Array]]:
         """Blocks of polls, each with the weights of its votes."""
@@ -104,9 +123,8 @@ class Supervised(NeighborsBase):
         k, radius = (self._k, math.inf) if isinstance(self, KQueries) else (math.inf, float(self.radius))
         weighted = "_roll" in self.__dict__ and self._roll.weights is not None
         queries = self._queries(X, (1 if weighted else k) if by_number else None)
-        electorate, weighting = self._roll.electorate, self.__dict__.get("weights_", self.weights)
-        for poll in electorate.polls(queries, k, radius):
-            poll = electorate.by_row(poll) if by_row else poll
+        electorate, weighting = self._electorate, self.__dict__.get("weights_", self.weights)
+        for poll in (electorate.polls_by_row if by_row else electorate.polls)(queries, k, radius):
             yield poll, self._weigh(poll, float(k), radius, weighting)
 
     def _weigh(self, poll: Poll, k: float, radius: float, weighting: str | Callable[[Array], Array] | None) -> Array:

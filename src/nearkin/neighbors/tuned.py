@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import sklearn.neighbors
+from sklearn.utils.validation import check_is_fitted
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
@@ -33,6 +35,13 @@ class _Tuned(Supervised, KQueries):
         ),
     }
 
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    @property
+    def _k(self) -> int:
+        check_is_fitted(self, "n_neighbors_")
+        return self.n_neighbors_
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Store the rows, and score each setting by predicting every row from the others outside its group."""
         super().fit(X, y, sample_weight)
@@ -40,7 +49,7 @@ class _Tuned(Supervised, KQueries):
         subjects = None if groups is None else np.unique(groups, return_inverse=True)[1]
         if subjects is not None and subjects.shape != (count,):
             raise InputError(f"groups has the shape {subjects.shape}, but X has {count} rows.")
-        weights = self._roll.electorate.weights
+        weights = self._electorate.weights * self._electorate.unit
         others = weights.sum() - (weights if subjects is None else np.bincount(subjects, weights)).max()
         settings = [
             (int(k), shape) for k in _listed(self.n_neighbors) for shape in _listed(self.weights) if k <= others
@@ -52,14 +61,18 @@ class _Tuned(Supervised, KQueries):
             )
         rules = [Rule(float(k), math.inf, SHAPES.index(shape), float(self.temperature)) for k, shape in settings]
         if isinstance(self, Classifier):
-            truths = self._codes()
-            worths = [weights * emphasis[codes] for codes, emphasis in zip(truths, self._emphases(), strict=True)]
+            truths = self._codes(self._roll.targets)
+            worths = [
+                weights if ballots.emphasis is None else weights * ballots.emphasis[codes]
+                for codes, ballots in zip(truths, self._emphasised(self._ballots), strict=True)
+            ]
         else:
-            truths, worths = [self._columns()], [weights]
+            truths, worths = [self._roll.targets.reshape(count, -1)], [weights]
         loss, shares = np.zeros(len(rules)), [worth / worth.sum() / len(worths) for worth in worths]
-        for rows, outputs, poll in self._held_out(max(k for k, _ in settings), subjects):
+        for rows, outputs, poll in self._held_out(max(k for k, _ in settings), subjects, weights):
+            outputs = self._emphasised(outputs) if isinstance(self, Classifier) else outputs
             for ballots, truth, share in zip(outputs, truths, shares, strict=True):
-                loss += losses(ballots, poll, truth[rows], rules, self._threads, "errors", share[rows])
+                loss += losses(ballots, poll, truth[rows], rules, self._index.threads, "errors", share[rows])
         scores = isinstance(self, Classifier) - loss
         self.n_neighbors_, self.weights_ = settings[best(loss)]
         self.best_params_ = {"n_neighbors": self.n_neighbors_, "weights": self.weights_}
@@ -68,23 +81,22 @@ class _Tuned(Supervised, KQueries):
         self.cv_results_ = {"n_neighbors": np.array(ks), "weights": np.array(shapes), "score": scores}
         return self
 
-    def _held_out(self, k: int, subjects: Array | None) -> Iterator[tuple[Array, Any, Poll]]:
-        everyone = self._roll.electorate
+    def _held_out(self, k: int, subjects: Array | None, weights: Array) -> Iterator[tuple[Array, Any, Poll]]:
+        everyone, stored = self._electorate, self._electorate.index.stored
         if subjects is None:
-            self._roll.ballots = self._ballots(everyone)
-            yield from ((poll.own, self._roll.ballots, poll) for poll in everyone.polls(None, k))
+            yield from ((poll.own, self._ballots, poll) for poll in everyone.polls(None, k))
             return
         # Small subjects are searched past. For a large one it is quicker to index the other rows anew.
-        sizes = np.bincount(subjects, everyone.weights)
+        sizes = np.bincount(subjects, weights)
         large = (sizes > 2 * math.sqrt(len(subjects))) & (self.metric != "precomputed")
         for subject in np.flatnonzero(large):
             inside, outside = np.flatnonzero(subjects == subject), np.flatnonzero(subjects != subject)
-            others = Electorate(self._make_index(self._index.stored(outside)), everyone.weights[outside])
-            yield from _numbered(inside, self._ballots(others, outside), others.polls(self._index.stored(inside), k))
+            others = Electorate(self._searcher(self._make_index(stored(outside))), weights[outside])
+            yield from _numbered(inside, self._make_ballots(others, outside), others.polls(stored(inside), k))
         small = np.flatnonzero(~large[subjects])
-        singly = self._ballots(Electorate(self._index, everyone.weights, grouped=False))
-        polls = everyone.polls(self._index.stored(small), k + math.ceil(sizes[~large].max(initial=0)))
-        for rows, ballots, poll in _numbered(small, singly, map(everyone.by_row, polls)):
+        singly = self._make_ballots(Electorate(everyone.index, weights, grouped=False))
+        polls = everyone.polls_by_row(stored(small), k + math.ceil(sizes[~large].max(initial=0)))
+        for rows, ballots, poll in _numbered(small, singly, polls):
             poll.mass[subjects[poll.voters] == subjects[rows][poll.owners()]] = 0
             yield rows, ballots, poll
 
@@ -95,7 +107,7 @@ def _numbered(rows: Array, ballots: Any, polls: Iterator[Poll]) -> Iterator[tupl
         yield rows[start : (start := start + len(poll.offsets) - 1)], ballots, poll
 
 
-class KNeighborsClassifierCV(_Tuned, Classifier):
+class KNeighborsClassifierCV(_Tuned, Classifier, sklearn.neighbors.KNeighborsClassifier):  # type: ignore[misc]
     """`KNeighborsClassifier` with the k and weights of the best leave-one-out accuracy.
 
     After `fit`: `n_neighbors_`, `weights_`, `best_params_`, `best_score_`, and every setting's score in `cv_results_`.
@@ -118,7 +130,7 @@ class KNeighborsClassifierCV(_Tuned, Classifier):
         self._remember(locals())
 
 
-class KNeighborsRegressorCV(_Tuned, Regressor):
+class KNeighborsRegressorCV(_Tuned, Regressor, sklearn.neighbors.KNeighborsRegressor):  # type: ignore[misc]
     """`KNeighborsRegressor` with the k and weights of the least leave-one-out error.
 
     Scores are negated mean squares.

@@ -9,8 +9,8 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import usable_cores
 from nearkin.errors import InputError
 from nearkin.learn.crossfit import make_folds
 from nearkin.learn.examples import moments

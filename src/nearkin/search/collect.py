@@ -50,7 +50,7 @@ def _prepare(rows: Rows, shortlist: Shortlist, query: int, found: Found, ahead: 
     for at in range(min(shortlist.state[query].count, ahead)):
         rows.fetch(item(shortlist.rows, query * shortlist.rows.shape[1] + at))
     if len(found.places):
-        k = shortlist.wanted.k
+        k = shortlist.k
         for at in range(0, min(k, 16) + 7, 8):
             prefetch(found.distances, item(found.places, query) * k + at)
             prefetch(found.rows, item(found.places, query) * k + at)
@@ -61,9 +61,8 @@ def _collect(
     formula: Any, rows: Rows, span: tuple[int, int], queries: Rows, shortlist: Shortlist, bench: _Bench, found: Found
 ) -> int:
     """Rows are measured in batches, each of which can lower the bound for the next."""
-    wanted, (first, last) = shortlist.wanted, span
-    ahead = rows.lookahead()
-    k, ties, written, work = wanted.k, max(wanted.ties, 1.0), 0, 0
+    (first, last), ahead = span, rows.lookahead()
+    k, ties, written, work = shortlist.k, max(shortlist.ties, 1.0), 0, 0
     for query in range(len(shortlist.state)):
         count = shortlist.state[query].count
         batches = (
@@ -71,7 +70,7 @@ def _collect(
         )
         if query + 1 < len(shortlist.state):
             _prepare(rows, shortlist, query + 1, found, ahead)
-        bound, start, held, settled = wanted.radius, 0, 0, 0
+        bound, start, held, settled = shortlist.radius[query], 0, 0, 0
         for turn in range(batches):
             if count == EVERY_ROW:
                 size = min(_BATCH, last - first - turn * _BATCH)
@@ -99,7 +98,7 @@ def _collect(
                 settled = min(held, k)
                 if held >= k:
                     bound = min(bound, bench.distances[start + k - 1] * ties)
-                    while wanted.ties and settled < held and bench.distances[start + settled] <= bound:
+                    while shortlist.ties and settled < held and bench.distances[start + settled] <= bound:
                         settled += 1
                 held = settled
         if len(found.places):
@@ -112,15 +111,12 @@ def _collect(
     return work
 
 
-def is_ragged(wanted: Wanted) -> bool:
-    """Whether queries can have different numbers of neighbours."""
-    return bool(wanted.ties) or wanted.radius < np.inf
-
-
-def plan_collection(formula: Any, rows: Rows, span: slice, queries: Rows, shortlist: Shortlist, found: Found) -> Step:
+def plan_collection(
+    formula: Any, rows: Rows, span: slice, queries: Rows, wanted: Wanted, shortlist: Shortlist, found: Found
+) -> Step:
     """The step that answers the queries from their shortlists among the rows of `span`, and counts its distances."""
-    wanted, batch = shortlist.wanted, shortlist.rows.shape[1]
-    most = batch or (span.stop - span.start if is_ragged(wanted) else 3 * wanted.k + _BATCH)
+    batch = shortlist.rows.shape[1]
+    most = batch or (span.stop - span.start if wanted.ragged else 3 * wanted.k + _BATCH)
     room = 2 * (most + 2 * LANES)
     bench = _Bench(np.empty(room), np.empty(room, np.int32), np.empty(batch or _BATCH, np.int32), np.empty(rows.room))
     return partial(_collect, formula, rows, (span.start, span.stop), queries, shortlist, bench, found)

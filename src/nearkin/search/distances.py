@@ -5,7 +5,7 @@ distance has the same bits on every CPU and by every method. Lanes beyond the la
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,27 +36,55 @@ def columns(row: Array, at: int) -> Vector:
 
 
 @helper
+def _weighted(terms: Vector, weights: Array | None, at: int) -> Vector:
+    if weights is None:  # settled when compiling, so it costs nothing
+        return terms
+    return terms * columns(weights, at)
+
+
+@helper
+def _count(mask: Vector, weights: Array | None, at: int) -> Any:
+    """The true lanes, each counted by its column's weight."""
+    if weights is None:
+        return count_true(mask)
+    return sum_lanes(where(mask, columns(weights, at), 0.0))
+
+
+@helper
 def _rescale(squares: float) -> float:
-    return _RESCALE if squares < _SAFE_LOW else 1 / _RESCALE if squares > _SAFE_HIGH else 1.0
+    """The scale at which to redo a sum, or 1 if it is safe. NaN comes of an overflow."""
+    return _RESCALE if squares < _SAFE_LOW else 1.0 if squares <= _SAFE_HIGH else 1 / _RESCALE
+
+
+@helper
+def _root_of_squares(formula: Any, a: Array, b: Array) -> float:
+    """Infinite if the rows cannot be compared."""
+    scale = 1.0
+    for _ in range(2):
+        squares: float = formula.sum_squares(a, b, scale)
+        if scale != 1.0:
+            break
+        scale = _rescale(squares)
+        if scale == 1.0:
+            return math.sqrt(squares)
+    return math.sqrt(squares) / scale if squares >= 0 else np.inf
 
 
 class Euclidean(NamedTuple):
     squared: bool = False
+    stretch: Array | None = None  # multiplies each column's gap
+
+    @method
+    def sum_squares(self, a: Array, b: Array, scale: float) -> float:
+        lanes = splat(0.0, LANES)
+        for at in range(0, len(a), LANES):
+            gap = _weighted(columns(a, at) - columns(b, at), self.stretch, at) * scale
+            lanes += gap * gap
+        return float(sum_lanes(lanes))
 
     @method
     def distance(self, a: Array, b: Array) -> float:
-        scale = 1.0
-        while True:
-            lanes = splat(0.0, LANES)
-            for at in range(0, len(a), LANES):
-                gap = (columns(a, at) - columns(b, at)) * scale
-                lanes += gap * gap
-            squares: float = sum_lanes(lanes)
-            if scale != 1.0:
-                return math.sqrt(squares) / scale
-            if self.squared or _SAFE_LOW <= squares <= _SAFE_HIGH:
-                return squares if self.squared else math.sqrt(squares)
-            scale = _rescale(squares)
+        return self.sum_squares(a, b, 1.0) if self.squared else _root_of_squares(self, a, b)
 
 
 class Manhattan(NamedTuple):
@@ -71,15 +99,14 @@ class Manhattan(NamedTuple):
 
 
 class Minkowski(NamedTuple):
-    """Any p > 0, up to Chebyshev's infinity, with each column's gap times its `stretch` if that is not empty."""
+    """Any p > 0, up to Chebyshev's infinity, with each column's gap times its `stretch`."""
 
     p: float
-    stretch: Array
+    stretch: Array | None
 
     @method
     def gaps(self, a: Array, b: Array, at: int) -> Vector:
-        gap = magnitude(columns(a, at) - columns(b, at))
-        return gap * columns(self.stretch, at) if len(self.stretch) else gap
+        return _weighted(magnitude(columns(a, at) - columns(b, at)), self.stretch, at)
 
     @method
     def distance(self, a: Array, b: Array) -> float:
@@ -109,40 +136,43 @@ def _power(base: Vector, p: float) -> Vector:
 
 
 class Bearing(NamedTuple):
-    """A row's direction is ((row - shift) * scale) / sqrt(squares), or none if `squares` is zero."""
+    """A row's direction is ((row - shift) * stretch * scale) / sqrt(squares), or none if `squares` is zero."""
 
     shift: float
+    stretch: Array | None
     scale: float
     squares: float
 
     @method
     def centred(self, row: Array, at: int) -> Vector:
-        return where(lane_numbers(LANES) < len(row) - at, (columns(row, at) - self.shift) * self.scale, 0.0)
+        moved = _weighted(columns(row, at) - self.shift, self.stretch, at)
+        return where(lane_numbers(LANES) < len(row) - at, moved * self.scale, 0.0)
 
 
 class Cosine(NamedTuple):
     """1 - cos, of rows less their means if `centre`. A row with no direction is at 1 from any row that has one."""
 
     centre: bool = False
+    stretch: Array | None = None  # the roots of the columns' weights, whose mean is 1
 
     @method
     def bearing(self, row: Array) -> Bearing:
-        shift = 0.0
+        shift, scale = 0.0, 1.0
         if self.centre:  # measured from the first value, so that a constant row becomes exactly zero
-            lanes, first = splat(0.0, LANES), Bearing(np.float64(row[0]), 1.0, 0.0)
+            lanes, first = splat(0.0, LANES), Bearing(np.float64(row[0]), self.stretch, 1.0, 0.0)
             for at in range(0, len(row), LANES):
-                lanes += first.centred(row, at)
+                lanes += _weighted(first.centred(row, at), self.stretch, at)
             shift = first.shift + sum_lanes(lanes) / len(row)
-        bearing = Bearing(shift, 1.0, 0.0)
-        while True:
-            lanes = splat(0.0, LANES)
+        for _ in range(2):
+            lanes, bearing = splat(0.0, LANES), Bearing(shift, self.stretch, scale, 0.0)
             for at in range(0, len(row), LANES):
                 part = bearing.centred(row, at)
                 lanes += part * part
             squares = sum_lanes(lanes)
-            if bearing.scale != 1.0 or _SAFE_LOW <= squares <= _SAFE_HIGH:
-                return Bearing(shift, bearing.scale, squares)
-            bearing = Bearing(shift, _rescale(squares), 0.0)
+            if scale != 1.0 or _rescale(squares) == 1.0:
+                break
+            scale = _rescale(squares)
+        return Bearing(shift, self.stretch, scale, squares)
 
     @method
     def distance(self, a: Array, b: Array) -> float:
@@ -167,19 +197,20 @@ class Mahalanobis(NamedTuple):
     signs: Array
 
     @method
+    def sum_squares(self, a: Array, b: Array, scale: float) -> float:
+        """Shrinking comes before the products, and growing after them, so that neither makes one overflow."""
+        squares, shrink, grow = 0.0, min(scale, 1.0), max(scale, 1.0)
+        for axis in range(len(self.axes)):
+            lanes = splat(0.0, LANES)
+            for at in range(0, len(a), LANES):
+                lanes += (columns(a, at) - columns(b, at)) * shrink * columns(self.axes[axis], at)
+            gap = sum_lanes(lanes) * grow
+            squares += gap * gap * self.signs[axis]
+        return squares
+
+    @method
     def distance(self, a: Array, b: Array) -> float:
-        scale = 1.0
-        while True:
-            squares = 0.0
-            for axis in range(len(self.axes)):
-                lanes = splat(0.0, LANES)
-                for at in range(0, len(a), LANES):
-                    lanes += (columns(a, at) - columns(b, at)) * columns(self.axes[axis], at)
-                gap = sum_lanes(lanes) * scale
-                squares += gap * gap * self.signs[axis]
-            if scale != 1.0 or _SAFE_LOW <= squares <= _SAFE_HIGH:
-                return math.sqrt(squares) / scale if squares >= 0 else np.inf
-            scale = _rescale(squares)
+        return _root_of_squares(self, a, b)
 
 
 class Haversine(NamedTuple):
@@ -196,37 +227,39 @@ class Haversine(NamedTuple):
 
 
 class Hamming(NamedTuple):
-    width: int
+    width: float  # the sum of the weights
+    weights: Array | None
 
     @method
     def distance(self, a: Array, b: Array) -> float:
         different = 0
         for at in range(0, len(a), LANES):
-            different += count_true(columns(a, at) != columns(b, at))
+            different += _count(columns(a, at) != columns(b, at), self.weights, at)
         return different / self.width
 
 
 class Canberra(NamedTuple):
-    unused: bool = False
+    weights: Array | None
 
     @method
     def distance(self, a: Array, b: Array) -> float:
         lanes = splat(0.0, LANES)
         for at in range(0, len(a), LANES):
             x, y = columns(a, at), columns(b, at)
-            lanes += where(x != y, magnitude(x - y) / (magnitude(x) + magnitude(y)), 0.0)
+            lanes += _weighted(where(x != y, magnitude(x - y) / (magnitude(x) + magnitude(y)), 0.0), self.weights, at)
         return float(sum_lanes(lanes))
 
 
 class BrayCurtis(NamedTuple):
-    unused: bool = False
+    weights: Array | None
 
     @method
     def distance(self, a: Array, b: Array) -> float:
         gaps = sums = splat(0.0, LANES)
         for at in range(0, len(a), LANES):
             x, y = columns(a, at), columns(b, at)
-            gaps, sums = gaps + magnitude(x - y), sums + magnitude(x + y)
+            gaps += _weighted(magnitude(x - y), self.weights, at)
+            sums += _weighted(magnitude(x + y), self.weights, at)
         gap: float = sum_lanes(gaps)
         return gap / float(sum_lanes(sums)) if gap else 0.0
 
@@ -234,7 +267,8 @@ class BrayCurtis(NamedTuple):
 class Boolean(NamedTuple):
     """A ratio of two weighted sums of `terms`, for rows read as nonzero or zero."""
 
-    width: int
+    width: float  # the sum of the weights
+    weights: Array | None
     above: tuple[int, ...]
     below: tuple[int, ...]
 
@@ -243,10 +277,11 @@ class Boolean(NamedTuple):
         both = in_a = in_b = 0
         for at in range(0, len(a), LANES):
             x, y = columns(a, at) != 0.0, columns(b, at) != 0.0
-            both, in_a, in_b = both + count_true(x & y), in_a + count_true(x), in_b + count_true(y)
-        one, neither = in_a + in_b - 2 * both, self.width - in_a - in_b + both
-        terms = both, one, neither, both * neither, (in_a - both) * (in_b - both)
-        above = below = 0
+            both += _count(x & y, self.weights, at)
+            in_a, in_b = in_a + _count(x, self.weights, at), in_b + _count(y, self.weights, at)
+        one, neither = in_a + in_b - 2 * both, max(self.width - in_a - in_b + both, 0.0)
+        terms = float(both), float(one), neither, both * neither, float((in_a - both) * (in_b - both))
+        above = below = 0.0
         for term in range(len(terms)):
             above, below = above + self.above[term] * terms[term], below + self.below[term] * terms[term]
         return above / below if above else 0.0
@@ -255,21 +290,22 @@ class Boolean(NamedTuple):
 class NanEuclidean(NamedTuple):
     """Euclidean over the columns that both rows have, scaled up to all columns. Infinite if they share none."""
 
-    unused: bool = False
+    missing: float  # a value that stands for a gap, as NaN does
+
+    @method
+    def sum_squares(self, a: Array, b: Array, scale: float) -> float:
+        lanes, shared = splat(0.0, LANES), 0
+        for at in range(0, len(a), LANES):
+            x, y = columns(a, at), columns(b, at)
+            gap = where((x == self.missing) | (y == self.missing), splat(np.nan, LANES), (x - y) * scale)
+            known = (gap == gap) & (lane_numbers(LANES) < len(a) - at)
+            lanes += where(known, gap * gap, 0.0)
+            shared += count_true(known)
+        return float(sum_lanes(lanes)) * (len(a) / shared) if shared else np.inf
 
     @method
     def distance(self, a: Array, b: Array) -> float:
-        scale = 1.0
-        while True:
-            lanes, shared = splat(0.0, LANES), len(a) // -LANES * LANES + len(a)  # less the lanes beyond the end
-            for at in range(0, len(a), LANES):
-                gap = (columns(a, at) - columns(b, at)) * scale
-                lanes += where(gap == gap, gap * gap, 0.0)
-                shared += count_true(gap == gap)
-            squares: float = sum_lanes(lanes)
-            if scale != 1.0 or _SAFE_LOW <= squares <= _SAFE_HIGH:
-                return math.sqrt(squares * (len(a) / shared)) / scale if shared else np.inf
-            scale = _rescale(squares)
+        return _root_of_squares(self, a, b)
 
 
 class Given(NamedTuple):

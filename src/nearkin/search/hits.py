@@ -1,6 +1,6 @@
 """Neighbour lists of any lengths, laid out as CSR, and the ways to rearrange them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,10 @@ from nearkin.compiled.jit import Array, kernel
 from nearkin.errors import InputError
 
 MOST_HITS = 500_000_000  # of lists whose lengths the user cannot know in advance
+_ALWAYS_FITS = 20_000_000
+_BYTES_A_HIT = 28  # while a search puts its hits in order, it holds them twice
+_FIRST_SAMPLE, _WHOLE_SAMPLE = 8, 128  # queries
+_REMEDY = "Use a smaller radius, or fewer queries at once."
 
 
 def owners_of(offsets: Array) -> Array:
@@ -32,18 +36,52 @@ class Hits(NamedTuple):
         """The query of each hit."""
         return owners_of(self.offsets)
 
+    def numbered_from(self, first: int) -> "Hits":
+        """For hits in a part of the rows, whose row 0 is `first` in the whole. Done in place."""
+        if first:
+            np.add(self.rows, first, out=self.rows)
+        return self
+
+    def filter(self, kept: Array) -> "Hits":
+        return Hits(np.append(0, kept.cumsum())[self.offsets], self.rows[kept], self.distances[kept])
+
 
 def concatenate(blocks: Sequence[Hits]) -> Hits:
     """The lists of one block of queries after another's."""
+    if len(blocks) == 1:
+        return blocks[0]
+    check_size(sum(len(block.rows) for block in blocks))
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)]))
     return Hits(offsets, np.concatenate([b.rows for b in blocks]), np.concatenate([b.distances for b in blocks]))
 
 
 def check_size(hits: float) -> None:
     if hits > MOST_HITS:
-        raise InputError(
-            f"The search finds over {MOST_HITS:,} rows in all. Use a smaller radius, or fewer queries at once."
-        )
+        raise InputError(f"The search finds over {MOST_HITS:,} rows in all. {_REMEDY}")
+
+
+def check_forecast(count_hits: Callable[[Array], Array], queries: int, rows: int) -> None:
+    """Refuse a search that is clearly too large, before its memory is taken.
+
+    `count_hits` searches for some of the queries. It gets ever larger samples, until the answer is plain.
+    """
+    if queries * rows <= _ALWAYS_FITS or queries < 8 * _FIRST_SAMPLE:
+        return
+    picks = np.random.default_rng(0).choice(queries, min(queries // 8, _WHOLE_SAMPLE), replace=False)
+    counts = np.empty(0)
+    while len(counts) < len(picks):
+        counts = np.append(counts, count_hits(picks[len(counts) : 4 * len(counts) or _FIRST_SAMPLE]))
+        error = 3 * counts.std() / np.sqrt(len(counts))
+        least, most = int(queries * max(counts.mean() - error, 0)), queries * (counts.mean() + error)
+        check_size(least)
+        try:
+            np.empty(least * _BYTES_A_HIT, np.uint8)  # asks the system for the room, but touches none
+        except MemoryError:
+            raise InputError(
+                f"The search finds over {least:,} rows in all, and there is no memory for them. {_REMEDY}"
+            ) from None
+        if most < _ALWAYS_FITS and len(counts) > _FIRST_SAMPLE:
+            return
 
 
 def allot(counts: Array) -> Hits:

@@ -2,10 +2,12 @@
 
 import inspect
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -41,7 +43,6 @@ class Metric:
     formula: Any
     geometry: Geometry | None = None
     squeeze: bool = False  # columns in which both rows are zero do not matter
-    gaps: bool = False  # NaN is allowed
     check: Callable[[Rows], None] | None = None
     function: Callable[[Array, Array], float] | None = None  # the user's own
     parameters: dict[str, Array] = field(default_factory=dict)  # those that can be estimated
@@ -51,16 +52,20 @@ def _blur(width: int) -> float:
     return 4 * (width + 16) * _EPSILON
 
 
-def _euclidean(rows: Rows) -> Metric:
-    return Metric(distances.Euclidean(), Geometry(L2()), squeeze=True)
+def _euclidean(rows: Rows, w: Any = None) -> Metric:
+    return Metric(distances.Euclidean(), Geometry(L2()), squeeze=True) if w is None else _minkowski(rows, 2, w)
 
 
-def _sqeuclidean(rows: Rows) -> Metric:
-    return Metric(distances.Euclidean(squared=True), Geometry(L2(), squared=1.0), squeeze=True)
+def _sqeuclidean(rows: Rows, w: Any = None) -> Metric:
+    if w is None:
+        return Metric(distances.Euclidean(squared=True), Geometry(L2(), squared=1.0), squeeze=True)
+    stretch = np.sqrt(_weights(w, rows))
+    geometry = Geometry(L2(), partial(_stretch, stretch), squared=1.0, blur=_EPSILON)
+    return Metric(distances.Euclidean(True, stretch), geometry)
 
 
-def _manhattan(rows: Rows) -> Metric:
-    return Metric(distances.Manhattan(), Geometry(L1()), squeeze=True)
+def _manhattan(rows: Rows, w: Any = None) -> Metric:
+    return Metric(distances.Manhattan(), Geometry(L1()), squeeze=True) if w is None else _minkowski(rows, 1, w)
 
 
 def _parameter(name: str, value: Any, shape: tuple[int, ...]) -> Array:
@@ -68,6 +73,26 @@ def _parameter(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     if array.shape != shape or not np.isfinite(array).all():
         raise InputError(f"{name} must hold finite numbers in the shape {shape}, but its shape is {array.shape}.")
     return array
+
+
+def _weights(w: Any, rows: Rows) -> Array:
+    weights = _parameter("w", w, (rows.shape[1],))
+    if (weights < 0).any():
+        raise InputError("w cannot contain negative weights.")
+    return weights
+
+
+def _relative_weights(w: Any, rows: Rows) -> Array | None:
+    """For a metric that a common factor in the weights does not change. Scaled, exactly, to at most 1."""
+    if w is None:
+        return None
+    if not (weights := _weights(w, rows)).any():
+        raise InputError("w must contain a weight above 0.")
+    return np.ldexp(weights, -math.frexp(weights.max())[1])
+
+
+def _total(weights: Array | None, rows: Rows) -> float:
+    return float(rows.shape[1]) if weights is None else math.fsum(weights)
 
 
 def _stretch(factors: Array, values: Array) -> Array:
@@ -81,24 +106,24 @@ def _minkowski(rows: Rows, p: float = 2, w: Any = None) -> Metric:
         raise InputError(f"p must be greater than 0, not {p}.")
     if w is None and p in (1, 2):
         return _manhattan(rows) if p == 1 else _euclidean(rows)
-    width, stretch = rows.shape[1], np.empty(0)
+    width, stretch = rows.shape[1], None
     if w is not None:
-        weights = _parameter("w", w, (width,))
-        if (weights < 0).any():
-            raise InputError("w cannot contain negative weights.")
-        stretch = np.sign(weights) if p == math.inf else weights ** (1 / p)
+        with np.errstate(over="ignore"):
+            stretch = np.sign(_weights(w, rows)) if p == math.inf else _weights(w, rows) ** (1 / p)
+        if np.isinf(stretch).any():
+            raise InputError(f"w is too large for p = {p:g}. Divide all weights by the largest.")
     norms: list[Norm] = [L1(), L2(), LInfinity()]
     norm = min(norms, key=lambda norm: abs(1 / norm.p - 1 / p))
     log_distortion = abs(1 / norm.p - 1 / p) * math.log(width)
     geometry = None
     if log_distortion * width < 8:  # beyond this, a ball of the stand-in norm holds thousands of times more rows
-        embed, blur = (None, 0.0) if w is None else (partial(_stretch, stretch), _EPSILON)
+        embed, blur = (None, 0.0) if stretch is None else (partial(_stretch, stretch), _EPSILON)
         geometry = Geometry(norm, embed, distortion=math.exp(log_distortion), blur=blur)
     return Metric(distances.Minkowski(float(p), stretch), geometry, squeeze=w is None)
 
 
-def _chebyshev(rows: Rows) -> Metric:
-    return _minkowski(rows, math.inf)
+def _chebyshev(rows: Rows, w: Any = None) -> Metric:
+    return _minkowski(rows, math.inf, w)
 
 
 def _covariance(rows: Rows, name: str, diagonal: bool) -> Array:
@@ -121,8 +146,9 @@ def _seuclidean(rows: Rows, V: Any = None) -> Metric:
 
 
 def _turn(axes: Array, values: Array) -> Array:
+    """A coordinate that overflows is put far out, where the frame trusts no bound."""
     turned: Array = np.einsum("ij,kj->ik", values, axes)
-    return np.nan_to_num(turned, copy=False)
+    return np.nan_to_num(turned, copy=False, nan=sys.float_info.max)
 
 
 def _mahalanobis(rows: Rows, VI: Any = None, V: Any = None) -> Metric:
@@ -165,10 +191,12 @@ def _directions(formula: distances.Cosine, values: Array) -> Array:
     return directions
 
 
-def _cosine(centre: bool, rows: Rows) -> Metric:
-    formula = distances.Cosine(centre)
+def _cosine(centre: bool, rows: Rows, w: Any = None) -> Metric:
+    weights = _relative_weights(w, rows)
+    stretch = None if weights is None else np.sqrt(weights * (len(weights) / math.fsum(weights)))
+    formula = distances.Cosine(centre, stretch)
     geometry = Geometry(L2(), partial(_directions, formula), squared=2.0, blur=_blur(rows.shape[1]))
-    return Metric(formula, geometry, squeeze=not centre)
+    return Metric(formula, geometry, squeeze=not centre and w is None)
 
 
 def _on_sphere(angles: Array) -> Array:
@@ -193,8 +221,31 @@ def _haversine(rows: Rows) -> Metric:
     return Metric(distances.Haversine(), Geometry(L2(), _on_sphere, blur=2.0**-44), check=_check_radians)
 
 
-def _boolean(above: tuple[int, ...], below: tuple[int, ...]) -> Callable[[Rows], Metric]:
-    return lambda rows: Metric(distances.Boolean(rows.shape[1], above, below), squeeze=True)
+def _hamming(rows: Rows, w: Any = None) -> Metric:
+    weights = _relative_weights(w, rows)
+    return Metric(distances.Hamming(_total(weights, rows), weights), squeeze=w is None)
+
+
+def _canberra(rows: Rows, w: Any = None) -> Metric:
+    return Metric(distances.Canberra(None if w is None else _weights(w, rows)), squeeze=w is None)
+
+
+def _braycurtis(rows: Rows, w: Any = None) -> Metric:
+    return Metric(distances.BrayCurtis(_relative_weights(w, rows)), squeeze=w is None)
+
+
+def _nan_euclidean(rows: Rows, missing_values: Any = math.nan) -> Metric:
+    """A marker that is no number, such as None or pandas' NA, has become NaN in the rows."""
+    marker = rows.values.dtype.type(missing_values) if isinstance(missing_values, Real) else math.nan
+    return Metric(distances.NanEuclidean(float(marker)))
+
+
+def _boolean(above: tuple[int, ...], below: tuple[int, ...]) -> Callable[..., Metric]:
+    def make(rows: Rows, w: Any = None) -> Metric:
+        weights = _relative_weights(w, rows)
+        return Metric(distances.Boolean(_total(weights, rows), weights, above, below), squeeze=w is None)
+
+    return make
 
 
 BOOLEAN = {
@@ -221,10 +272,10 @@ METRICS: dict[str, Callable[..., Metric]] = {
     "cosine": partial(_cosine, False),
     "correlation": partial(_cosine, True),
     "haversine": _haversine,
-    "hamming": lambda rows: Metric(distances.Hamming(rows.shape[1]), squeeze=True),
-    "canberra": lambda rows: Metric(distances.Canberra(), squeeze=True),
-    "braycurtis": lambda rows: Metric(distances.BrayCurtis(), squeeze=True),
-    "nan_euclidean": lambda rows: Metric(distances.NanEuclidean(), gaps=True),
+    "hamming": _hamming,
+    "canberra": _canberra,
+    "braycurtis": _braycurtis,
+    "nan_euclidean": _nan_euclidean,
     **BOOLEAN,
 }
 
@@ -236,7 +287,7 @@ def allows_gaps(metric: Any) -> bool:
 def make_metric(metric: Any, rows: Rows, parameters: dict[str, Any]) -> Metric:
     """The metric of this name, or the user's function, for rows like these."""
     if callable(metric):
-        return Metric(distances.Given(), gaps=True, function=partial(metric, **parameters))
+        return Metric(distances.Given(), function=partial(metric, **parameters))
     if not isinstance(metric, str) or metric not in METRICS:
         close = get_close_matches(str(metric).lower(), METRICS, 1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(sorted(METRICS))}."

@@ -2,23 +2,40 @@
 
 With n(x) the key of a row's distance from zero, key(q, x) = n(q) + n(x) - 2 * (the sum of what each shared column
 saves), which is q * x under L2 and the overlap of q and x under L1.
+
+A row that shares no column with a query is *unrelated* to it. Most rows are, and their distances can all tie, which no
+rounded key could tell. But an unrelated row's distance follows from its length alone, so such rows are taken from a
+list in order of length, and only as far as the answer can reach.
 """
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, kernel
+from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.compiled.vectors import bits, convert, item, lane_numbers, load, splat, store
-from nearkin.search.distances import Cosine
+from nearkin.search.distances import Cosine, Euclidean
 from nearkin.search.frame import CLIP, make_margins, sample, slack_for
 from nearkin.search.metrics import Geometry, Metric
 from nearkin.search.norms import L2, LInfinity, Norm
 from nearkin.search.ranking import LANES
 from nearkin.search.rows import Rows, SparseRows
 from nearkin.search.shortlist import OVERFLOWED, Plan, Shortlist, Wanted, admit, begin, make_shortlist, tighten
+
+_UNRELATED = -(2**63)  # the bits of -0.0, with which a row's savings start, and which any addition of +0.0 changes
+_EXACT_SUMS = 2.0**24  # whole values and lengths up to this give sums of squares that float64 holds exactly
+_MANY, _ALIKE = 32, 1e-12  # rows, and the relative gap between their lengths
+
+
+class _Lengths(NamedTuple):
+    """Each row's distance from zero. Under cosine it counts as 1/2, as unrelated rows are at 1."""
+
+    values: Array
+    rooted: bool  # two lengths combine as the sides of a right triangle, and not by adding
+    exact: bool  # equal lengths give equal distances, to the last bit
+    error: float  # relative, in a distance that is worked out from a length
 
 
 class _Lists(NamedTuple):
@@ -57,25 +74,63 @@ def _invert(rows: _Lists, columns: _Lists, filled: Array) -> None:
 
 
 @kernel
-def _sift(norm: Norm, squares: bool, columns: _Lists, queries: _Lists, shortlist: Shortlist, saved: Array) -> int:
-    work = 0
+def _measure(formula: Any, rows: SparseRows, zeros: Array, lengths: Array) -> None:
+    for row in range(len(lengths)):
+        values = rows.values[rows.offsets[row] : rows.offsets[row + 1]]
+        lengths[row] = formula.distance(values, zeros[: len(values)])
+
+
+class _Unrelated(NamedTuple):
+    order: Array  # the stored rows, by (length, row)
+    stored: _Lengths
+    queries: _Lengths
+    marks: Array  # the savings, as integers
+
+
+@helper
+def _relate_nearest(unrelated: _Unrelated, shortlist: Shortlist, query: int) -> None:
+    """Mark as related the unrelated rows that the answer may hold."""
+    stored, queries, bound, taken = unrelated.stored, unrelated.queries, shortlist.radius[query], 0
+    for row in unrelated.order:
+        if unrelated.marks[row] == _UNRELATED:
+            a, b = stored.values[row], queries.values[query]
+            distance = math.hypot(a, b) if stored.rooted else a + b
+            if distance > bound * (1 + stored.error + queries.error) + 1e-300:
+                break
+            unrelated.marks[row], taken = 0, taken + 1
+            if taken == shortlist.k:
+                if stored.exact and queries.exact and not shortlist.ties:  # later rows lose even a tie
+                    break
+                bound = min(bound, distance * max(shortlist.ties, 1.0))
+
+
+@kernel
+def _sift(
+    norm: Norm, columns: _Lists, queries: _Lists, unrelated: _Unrelated, shortlist: Shortlist, saved: Array
+) -> int:
+    work, squares = 0, norm.p == 2
     for query in range(len(queries.offsets) - 1):
-        size = 0.0
+        size, before = 0.0, work
         for cell in range(queries.offsets[query], queries.offsets[query + 1]):
             column, q = queries.others[cell], np.float64(queries.values[cell])
             size += abs(q)
             work += columns.offsets[column + 1] - columns.offsets[column]
             for at in range(columns.offsets[column], columns.offsets[column + 1]):
                 x = np.float64(item(columns.values, at))
-                saved[np.uint32(item(columns.others, at))] += q * x if squares else min(abs(q), abs(x)) * (q * x > 0)
+                saving = q * x + 0.0 if squares else min(abs(q), abs(x)) * (q * x > 0)
+                saved[np.uint32(item(columns.others, at))] += saving
+        few_related = work - before < len(saved)  # otherwise, finding the unrelated costs more than it saves
+        if few_related:
+            _relate_nearest(unrelated, shortlist, query)
         shortlist.slack[query] = slack_for(shortlist.margins, size) + queries.errors[query]
         begin(shortlist, query)
         state = shortlist.state[query]
         for first in range(0, len(saved), LANES):
             keys = load(columns.keys, first, LANES) + queries.keys[query] - load(saved, first, LANES) * 2
-            store(saved, first, splat(0.0, LANES))
+            related = (load(unrelated.marks, first, LANES) != _UNRELATED) | (not few_related)
+            store(unrelated.marks, first, splat(np.int64(_UNRELATED), LANES))
             rounded, error = convert(keys, np.float32), load(columns.errors, first, LANES)
-            inside = rounded <= norm.key(error + state.reach)
+            inside = related & (rounded <= norm.key(error + state.reach))
             if bits(inside):
                 distance = norm.root(rounded)
                 admit(shortlist, query, inside, distance - error, distance + error, lane_numbers(LANES) + first)
@@ -88,7 +143,9 @@ class Postings:
     block, room = 64, 1024
 
     def __init__(self, metric: Metric, geometry: Geometry, rows: SparseRows) -> None:
-        self._norm, self._unit = geometry.norm, isinstance(metric.formula, Cosine)
+        self._formula, self._norm, self._unit = metric.formula, geometry.norm, isinstance(metric.formula, Cosine)
+        self._lengths, self._signed = self._measure(rows), bool(rows.values.min(initial=0) < 0)
+        self._by_length = np.argsort(self._lengths.values, kind="stable")
         some = np.abs(rows.values[sample(len(rows.values), 63)])
         self._margins = make_margins(
             geometry, 1.0 if self._unit else np.median(some) if len(some) else 1.0, 0.0, rows.width
@@ -120,13 +177,43 @@ class Postings:
             values=np.insert(values, places, scale),
         )
 
+    def _measure(self, rows: SparseRows) -> _Lengths:
+        lengths, longest = np.full(rows.shape[0], 0.5), int(np.diff(rows.offsets).max(initial=0))
+        if self._unit:
+            return _Lengths(lengths, False, True, 0.0)
+        _measure(self._formula, rows, np.zeros(longest), lengths)
+        exact = lengths.max(initial=0) <= _EXACT_SUMS and (rows.values == np.floor(rows.values)).all()
+        rooted = isinstance(self._formula, Euclidean) and not self._formula.squared
+        return _Lengths(lengths, rooted, bool(exact), (longest + 16) * 2.0**-50)
+
+    def common_length(self) -> float | None:
+        """The least length that many rows share."""
+        lengths = self._lengths.values[self._by_length]
+        shared = np.flatnonzero(lengths[_MANY:] <= lengths[: max(len(lengths) - _MANY, 0)] * (1 + _ALIKE))
+        return float(lengths[shared[0]]) if len(shared) else None
+
+    def of_length(self, length: float) -> Array:
+        alike: Array = np.abs(self._lengths.values - length) <= length * _ALIKE
+        return alike
+
+    def unrelated_distances(self, queries: Any, length: float) -> Array | None:
+        """From each query to an unrelated row of this length. None if a related one could be farther."""
+        if self._norm.p == 2 and (self._signed or queries.values.min(initial=0) < 0):
+            return None
+        distances: Array = (np.hypot if self._lengths.rooted else np.add)(self._measure(queries).values, length)
+        return distances
+
     def visiting_order(self, queries: Rows, threads: int) -> Array | None:
         return None
 
     def plan(self, queries: SparseRows, wanted: Wanted, capacity: int, rows: slice) -> Plan:
         """Always among all rows. The work is the shared values met."""
         shortlist = make_shortlist(wanted, self._margins, np.empty(queries.shape[0], np.float32), capacity)
-        squares, saved = isinstance(self._norm, L2), np.zeros(len(self._columns.keys))
+        saved = np.full(len(self._columns.keys), -0.0)
+        order = self._by_length
+        if wanted.pooled is not None:
+            order = order[~self.of_length(wanted.pooled)[order]]
+        unrelated = _Unrelated(order, self._lengths, self._measure(queries), saved.view(np.int64))
         return Plan(
-            shortlist, [partial(_sift, self._norm, squares, self._columns, self._round(queries), shortlist, saved)]
+            shortlist, [partial(_sift, self._norm, self._columns, self._round(queries), unrelated, shortlist, saved)]
         )

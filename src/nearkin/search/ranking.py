@@ -39,7 +39,9 @@ def kth_by_bisection(values: Array, start: int, end: int, k: int) -> np.float32:
         some = padded(values, at, end)
         below, above = maximum(some, below), minimum(some, above)
     low, high, under, up_to = least(above), greatest(below), 0, end - start
-    while low < high and up_to > k:
+    for _ in range(start, end):  # each pass rules out at least one value
+        if not (low < high and up_to > k):
+            break
         share = min(max(np.float32(k - under) / np.float32(up_to - under), np.float32(0.06)), np.float32(0.94))
         guess = low + (high - low) * share
         guess = guess if guess < high else low

@@ -5,13 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, kernel, method
-from nearkin.compiled.threads import spans, spread
-from nearkin.compiled.vectors import bits, load_some, magnitude, prefetch, splat
-from nearkin.errors import InputError
+from nearkin.compiled.jit import Array, method
+from nearkin.compiled.vectors import prefetch
 from nearkin.search.distances import LANES
 
-LARGEST = 1e300  # so that no difference of two values overflows
 CHUNK = 1 << 17  # values that a pass handles at once, so that they stay in the cache for the next
 _FETCHED = 1024  # values of a row that are asked for in advance; the CPU follows on from there
 
@@ -23,8 +20,20 @@ def frozen(array: Array) -> Array:
     return view
 
 
+def is_mapped(array: Any) -> bool:
+    """Whether this is a read-only memory map, or a view of one."""
+    while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
+        array = array.base
+    return isinstance(array, np.memmap) and array.mode == "r"
+
+
 class DenseRows(NamedTuple):
     values: Array
+
+    @property
+    def borrowed(self) -> bool:
+        """Whether the rows stay in the user's file. They may not fit in memory."""
+        return is_mapped(self.values)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,6 +79,10 @@ class SparseRows(NamedTuple):
     values: Array
     width: int
     squeeze: bool
+
+    @property
+    def borrowed(self) -> bool:
+        return False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -159,98 +172,3 @@ def sparse(rows: Rows, squeeze: bool) -> SparseRows:
     owners, columns = np.nonzero(rows.values)
     offsets = np.searchsorted(owners, np.arange(rows.shape[0] + 1))
     return SparseRows(offsets, columns.astype(np.int32), frozen(rows.values[owners, columns]), rows.shape[1], squeeze)
-
-
-@kernel
-def _in_range(values: Array, gaps: bool) -> bool:
-    # Lanes are compared in their own type, in which LARGEST may be infinite.
-    fine = splat(0, 16) == 0
-    for at in range(0, values.size, 16):
-        some = magnitude(load_some(values, at, values.size - at, 16))
-        known = (some < np.inf) & (some <= LARGEST)
-        fine = fine & ((known | ((some == some) == 0)) if gaps else known)
-    return bool(bits(fine) == 0xFFFF)
-
-
-def _refuse(rows: Rows, name: str, gaps: bool) -> InputError:
-    size = np.abs(rows.values, dtype=np.float64)
-    cell = int(np.argmax(size > LARGEST if gaps else ~(size <= LARGEST)))
-    if isinstance(rows, DenseRows):
-        row, column = divmod(cell, rows.shape[1])
-    else:
-        row, column = rows.owners()[cell], rows.columns[cell]
-    value = rows.values.flat[cell]
-    found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a value beyond {LARGEST:g}"
-    remedy = "Fill it in, or use metric='nan_euclidean'." if np.isnan(value) else "Replace it, or rescale the column."
-    return InputError(f"{name} contains {found} in row {row}, column {column}. {remedy}")
-
-
-def _float_type(values: Array, name: str) -> type:
-    """The smaller float type that holds the values exactly."""
-    kind, size = values.dtype.kind, values.dtype.itemsize
-    if kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not {values.dtype}. For tables with text, use nearkin.fit.")
-    if kind == "f":
-        return np.float32 if size <= 4 else np.float64
-    small = size <= 2 or max(int(values.max(initial=0)), -int(values.min(initial=0))) <= 1 << 24
-    return np.float32 if small else np.float64
-
-
-def _read_sparse(matrix: Any, name: str) -> SparseRows:
-    matrix = matrix.tocsr(copy=True)
-    matrix.sum_duplicates()  # also sorts the columns
-    values = frozen(matrix.data.astype(_float_type(matrix.data, name), copy=False))
-    columns = matrix.indices.astype(np.int32, copy=False)
-    return SparseRows(matrix.indptr.astype(np.int64), columns, values, int(matrix.shape[1]), False)
-
-
-def _read_dense(given: Array, dtype: type, borrow: bool, gaps: bool, threads: int) -> tuple[DenseRows, bool]:
-    """Also says whether all values are in range, which is checked while a copy is still in the cache."""
-    copy = not (borrow and given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned)
-    if given.size <= CHUNK:
-        checked = frozen(given.astype(dtype, "C") if copy else given)
-        return DenseRows(checked), _in_range(checked, gaps)
-    values = np.empty(given.shape, dtype) if copy else given
-    checked = frozen(values)
-
-    def fill(span: slice) -> bool:
-        if copy:
-            values[span] = given[span]
-        return _in_range(checked[span], gaps)
-
-    return DenseRows(checked), all(spread(fill, spans(len(values), 1 + 2 * CHUNK // values.shape[1]), threads))
-
-
-def _as_array(data: Any, name: str) -> Array:
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
-    try:
-        values = np.asarray(data)
-        return values.astype(np.float64) if values.dtype == object else values
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
-
-
-def read_rows(data: Any, name: str, *, gaps: bool, own: bool, threads: int) -> Rows:
-    """Check the user's array. `gaps` allows NaN, and `own` asks for a copy that the user cannot change."""
-    if type(data) is np.ndarray and data.dtype.kind != "O":
-        given = data
-    elif isinstance(data, DenseRows | SparseRows):
-        return data
-    else:
-        given = data if hasattr(data, "tocsr") else _as_array(data, name)
-    if given.ndim != 2:
-        raise InputError(
-            f"{name} must have two dimensions (rows, columns), but its shape is {given.shape}. "
-            "Use reshape(1, -1) for one row, or reshape(-1, 1) for one column."
-        )
-    rows: Rows
-    if isinstance(given, np.ndarray):
-        borrow = not own or (isinstance(data, np.memmap) and data.mode == "r")
-        rows, fine = _read_dense(given, _float_type(given, name), borrow, gaps, threads)
-    else:
-        rows = _read_sparse(given, name)
-        fine = _in_range(rows.values, gaps)
-    if not fine:
-        raise _refuse(rows, name, gaps)
-    return rows

@@ -25,11 +25,24 @@ STATE = np.dtype([("count", np.int32), ("limit", np.int32), ("reach", np.float32
 
 
 class Wanted(NamedTuple):
-    """The rows within `radius` that are among the `k` nearest, or within any factor `ties` of the k-th."""
+    """The rows within `radius` that are among the `k` nearest, or within any factor `ties` of the k-th.
+
+    The radius is one number, or one for each query. Sparse rows whose length is `pooled` may be left out if they share
+    no column with the query.
+    """
 
     k: int
-    radius: float = math.inf
+    radius: float | Array = math.inf
     ties: float = 0.0
+    pooled: float | None = None
+
+    def take(self, queries: Array | slice) -> "Wanted":
+        return self._replace(radius=self.radius[queries]) if isinstance(self.radius, np.ndarray) else self
+
+    @property
+    def ragged(self) -> bool:
+        """Whether queries can have different numbers of neighbours."""
+        return bool(self.ties) or isinstance(self.radius, np.ndarray) or self.radius < np.inf
 
     @property
     def everything(self) -> bool:
@@ -38,7 +51,9 @@ class Wanted(NamedTuple):
 
 
 class Shortlist(NamedTuple):
-    wanted: Wanted
+    k: int
+    ties: float
+    radius: Array  # of each query
     margins: Margins
     slack: Array  # each query's own rounding error
     state: Array
@@ -69,7 +84,11 @@ def make_shortlist(wanted: Wanted, margins: Margins, slack: Array, capacity: int
         if size <= _MOST_KEPT:
             _thread.memory = memory
     low, high, rows = np.asarray(memory[:size]).reshape(3, count, stride)
-    return Shortlist(wanted, margins, slack, np.empty(count, STATE), low, high, rows.view(np.int32))
+    radius = np.empty(count)
+    radius[:] = wanted.radius
+    return Shortlist(
+        wanted.k, wanted.ties, radius, margins, slack, np.empty(count, STATE), low, high, rows.view(np.int32)
+    )
 
 
 def every_row(wanted: Wanted, queries: int) -> Shortlist:
@@ -96,8 +115,8 @@ def reach_for(shortlist: Shortlist, query: int, distance: float) -> np.float32:
 @helper
 def begin(shortlist: Shortlist, query: int) -> None:
     state = shortlist.state[query]
-    state.count, state.limit = 0, min(shortlist.wanted.k, shortlist.rows.shape[1] - _SPARE)
-    state.reach, state.pivot = reach_for(shortlist, query, shortlist.wanted.radius), np.inf
+    state.count, state.limit = 0, min(shortlist.k, shortlist.rows.shape[1] - _SPARE)
+    state.reach, state.pivot = reach_for(shortlist, query, shortlist.radius[query]), np.inf
 
 
 @helper
@@ -113,7 +132,7 @@ def admit(shortlist: Shortlist, query: int, mask: Vector, low: Vector, high: Vec
 @helper
 def tighten(shortlist: Shortlist, query: int) -> None:
     """Shrink the reach and drop the rows beyond it. Due when the count gets to the limit."""
-    state, k, stride = shortlist.state[query], shortlist.wanted.k, shortlist.rows.shape[1]
+    state, k, stride = shortlist.state[query], shortlist.k, shortlist.rows.shape[1]
     start, end = query * stride, query * stride + state.count
     if state.count >= k:
         state.pivot = kth_or_more(shortlist.high, start, end, k)

@@ -52,21 +52,21 @@ class NoSieve:
 
 class Sieves:
     def __init__(self, metric: Metric, rows: Rows, method: str, threads: int, frugal: bool) -> None:
-        self._rows, self._count, self._threads = rows, rows.shape[0], threads
+        self._rows, self._count = rows, rows.shape[0]
         self._frame: Frame | None = None
         self._precise: Scan | None = None
         self._bytes, self._finer = False, CodedPanels if frugal else FloatPanels
         self.first: Sieve
-        if metric.geometry is None or (method == "auto" and self._count <= LEAF // 2):
+        if metric.geometry and isinstance(rows, SparseRows) and Postings.serves(metric):
+            self.first = Postings(metric, metric.geometry, rows)
+        elif not metric.geometry or isinstance(rows, SparseRows) or (method == "auto" and self._count <= LEAF // 2):
             self.first = NoSieve()
-        elif isinstance(rows, SparseRows):
-            self.first = Postings(metric, metric.geometry, rows) if Postings.serves(metric) else NoSieve()
         else:
             self._frame = frame = Frame(metric.geometry, rows)
             self._bytes = isinstance(metric.geometry.norm, L2) and frame.width <= MOST_BYTE_COLUMNS
-            self.first = self._choose(frame, rows, method)
+            self.first = self._choose(frame, rows, method, threads)
 
-    def ladder(self, wanted: Wanted) -> Iterator[tuple[Sieve, int]]:
+    def ladder(self, wanted: Wanted, threads: int) -> Iterator[tuple[Sieve, int]]:
         """Sieves and shortlist capacities to try in turn. The last never overflows."""
         sieve = self.first
         capacity = sieve.room + (2 * wanted.k if wanted.k < self._count else 0)
@@ -77,23 +77,23 @@ class Sieves:
             if self._bytes and isinstance(sieve, Scan) and 256 * capacity > self._count:  # bytes are too coarse here
                 assert self._frame
                 assert isinstance(self._rows, DenseRows)
-                sieve = self._precise or Scan(self._frame, self._finer.build(self._frame, self._rows, self._threads))
+                sieve = self._precise or Scan(self._frame, self._finer.build(self._frame, self._rows, threads))
                 self._precise = sieve
             capacity *= 8
         yield NoSieve(), 0
 
-    def _choose(self, frame: Frame, rows: DenseRows, method: str) -> Sieve:
+    def _choose(self, frame: Frame, rows: DenseRows, method: str, threads: int) -> Sieve:
         """By the work counted for a few stored rows as queries."""
 
         def build_scan() -> Scan:
-            return Scan(frame, (BytePanels if self._bytes else self._finer).build(frame, rows, self._threads))
+            return Scan(frame, (BytePanels if self._bytes else self._finer).build(frame, rows, threads))
 
         if method == "scan" or (method == "auto" and self._finer is CodedPanels and frame.width > _NARROW // 2):
             return build_scan()
         if method == "tree" or frame.width <= _NARROW // 2:
-            return Tree(frame, rows, self._threads)
+            return Tree(frame, rows, threads)
         if self._count <= 8 * LEAF:  # a trial would cost more than a wrong choice
-            return Tree(frame, rows, self._threads) if frame.width <= 4 * _NARROW else build_scan()
+            return Tree(frame, rows, threads) if frame.width <= 4 * _NARROW else build_scan()
         probes, wanted, everything = rows.take(sample(self._count, _PROBES)), Wanted(_PROBE_K), slice(0, self._count)
         affordable = self._break_even(frame.width)
         scan = None
@@ -105,7 +105,7 @@ class Sieves:
                 affordable = 0.5
             elif _unprunable(frame, rows, probes, state["pivot"]) > affordable / 4:
                 return scan
-        tree = Tree(frame, rows, self._threads)
+        tree = Tree(frame, rows, threads)
         visited = tree.plan(probes, wanted, Scan.room, everything).run() / _PROBES
         return tree if visited < affordable * self._count else scan or build_scan()
 

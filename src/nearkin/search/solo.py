@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.compiled.jit import Array, pinned
-from nearkin.search.collect import Found, is_ragged, plan_collection
+from nearkin.search.collect import Found, plan_collection
 from nearkin.search.hits import Hits
 from nearkin.search.metrics import Metric
 from nearkin.search.rows import DenseRows, Rows, frozen
@@ -16,13 +16,13 @@ class Solo:
         self.wanted, self.query, self._uses = wanted, np.empty_like(example), 0
         count, queries = rows.shape[0], DenseRows(frozen(self.query))
         wanted = wanted._replace(k=min(wanted.k, count))
-        sieve, capacity = next(sieves.ladder(wanted))
+        sieve, capacity = next(sieves.ladder(wanted, 1))
         self._plan = sieve.plan(queries, wanted, capacity, slice(0, count))
-        room = self._plan.shortlist.rows.shape[1] or (count if is_ragged(wanted) else wanted.k)
+        room = self._plan.shortlist.rows.shape[1] or (count if wanted.ragged else wanted.k)
         self._offsets = np.zeros(2, np.int64)
         self._found = Found(np.empty(room), np.empty(room, np.int64), np.empty(0, np.int64), self._offsets[1:])
         self._collect = plan_collection(
-            metric.formula, rows, slice(0, count), queries, self._plan.shortlist, self._found
+            metric.formula, rows, slice(0, count), queries, wanted, self._plan.shortlist, self._found
         )
 
     def search(self, query: Array, work: Work) -> Hits | None:

@@ -95,7 +95,7 @@ def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, trail: Array) -> i
                     node = item(trail, _DEPTH * FAN + depth) + (nearest & FAN - 1)
                     break
                 depth -= 1
-            if state.count >= (state.limit if depth >= 0 else min(state.limit, shortlist.wanted.k + _TOLERATED)):
+            if state.count >= (state.limit if depth >= 0 else min(state.limit, shortlist.k + _TOLERATED)):
                 tighten(shortlist, query)
             if depth < 0 or state.count == OVERFLOWED:
                 break

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from nearkin.compiled.threads import spread, usable_cores
+from nearkin.compiled.cores import usable_cores
+from nearkin.compiled.threads import spread
 from nearkin.errors import InputError
 from nearkin.options import Reading
 from nearkin.tables.cells import Array, Cells, as_text, counted, first, quote

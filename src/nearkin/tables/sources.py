@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import InputError
+from nearkin.forks import check_not_forked
 from nearkin.options import Reading
 from nearkin.tables import limits
 from nearkin.tables.cells import Cells, is_empty
@@ -64,6 +65,7 @@ def _read_stream(raw: IO[bytes], path: Path | None, request: Request) -> Iterato
 
 def read_batches(source: Any, reading: Reading, expected: Sequence[str] | None = None) -> Iterator[Cells]:
     """The source's rows, in batches of bounded size if it is a file. `expected` marks them as new rows."""
+    check_not_forked()
     if isinstance(source, Cells):
         yield source
         return
