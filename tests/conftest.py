@@ -3,6 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import settings
+
+# Seeded, so that a run can be repeated. NEARKIN_FUZZ sets the number of examples.
+settings.register_profile(
+    "nearkin", max_examples=int(os.environ.get("NEARKIN_FUZZ", 40)), deadline=None, derandomize=True
+)
+settings.load_profile("nearkin")
 
 
 @pytest.fixture

@@ -55,6 +55,13 @@ def test_only_the_columns_in_use_travel_with_a_model(tmp_path):
         nearkin.fit(path).save(path)
 
 
+def test_nothing_of_a_row_with_no_target_travels_with_a_model(tmp_path):
+    table = {"team": ["a", "b"] * 10 + ["WITHDRAWN"], "x": [*range(0, 60, 3), 987_654], "y": ["p", "q"] * 10 + [None]}
+    nearkin.fit(table).save(tmp_path / "all.nearkin")
+    nearkin.fit({name: cells[:-1] for name, cells in table.items()}).save(tmp_path / "kept.nearkin")
+    assert (tmp_path / "all.nearkin").read_bytes() == (tmp_path / "kept.nearkin").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

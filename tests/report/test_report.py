@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 from samples import HEADER, as_csv, customers, mixed, write
 
 import nearkin
@@ -51,6 +52,34 @@ def test_the_page_leaks_nothing_and_links_to_nothing(page):
     text = re.sub(r"data:image/png;base64,[^\"]*", "", page)
     assert not re.search(r"ref-|Private|Hidden|secret|<script|<h1>\$|://|/tmp", text)
     assert all(part in text for part in ("textbook kNN", "guessing", "differs most in", "Outliers", "150 rows"))
+
+
+@pytest.mark.parametrize("target", ["ill", "patient", "salary"])
+def test_no_cell_that_could_name_a_person_is_shown_unless_asked_for(target, random, monkeypatch):
+    def some(pattern, kinds):
+        return [pattern.format(number) for number in random.integers(kinds, size=200)]
+
+    table = {
+        "patient": some("Secret{}", 6),
+        "a": some("secret{}@example.org", 5),
+        "b": some("Secret{} Family", 5),
+        "c": some("{} secret street", 5),
+        "many": some("secret{}", 25),
+        "d": random.integers(100, 999, 200) * 1_000_000 + 424_242,
+        "dob": some("1961-03-1{}", 9),
+        "salary": random.integers(1, 99, 200) * 1_000_000 + 424_242,
+        "size": ["Secret typo", *random.normal(size=199).astype(str)],
+        "colour": some("shown{}", 3),
+        "ill": random.choice(["yes", "no"], 200),
+    }
+    drawn, save = [], figures.save
+    monkeypatch.setattr(
+        figures, "save", lambda figure, *rest: (save(figure, *rest), drawn.extend(figure.findobj(Text)))
+    )
+    text = re.sub(r"base64,[^\"]*", "", render(table, Options(target=target))) + " ".join(map(Text.get_text, drawn))
+    assert re.findall(r"(?i)secret\S*|424,?242|1961-", text) == []
+    assert "shown2" in text
+    assert "secret" in render(table, Options(target=target, id=["many"]))
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")

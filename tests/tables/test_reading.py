@@ -208,9 +208,6 @@ def test_the_first_and_last_rows_are_told_from_headers_and_totals(content, shape
         ("a,b,c\n1,2,3\n4,5,6\n7,8,9,1\n", "line 4 has a wrong number of cells: 4"),
         ('a,b\n1,x\n2,"y\n3,x\n4,y\n5,x\n', "line 3 has a quote"),
         ('a,b\n1,x\n2,y\n3,"x\n4,y\n', "line 4 has a quote"),
-        ("d,y\n01/02/2024,a\n03/04/2024,b\n", "line 2, column 'd'.*--dates"),
-        ("x;y\n1,234;a\n5,678;b\n", "line 2, column 'x'.*--decimal"),
-        ("x,y\n" + "".join(f"{n} {'kg' if n % 3 else 'lb'},a\n" for n in range(40)), "not in 'kg'"),
         ("名前,y\n東京,1\n".encode("shift_jis") + b"\x81\x8d\x90", "--encoding"),
         (gzip.compress(CLEAN.encode())[:-30], "gzip"),
         (workbook([HEADER, *ROWS], [HEADER, *ROWS]), "--sheet"),
@@ -220,7 +217,7 @@ def test_the_first_and_last_rows_are_told_from_headers_and_totals(content, shape
         ("1," * limits.COLUMNS + "1\n", "cells"),
         (gzip.compress(b"1" * 300_000_000), "line of over"),
     ],
-    ids=range(17),
+    ids=range(14),
 )
 def test_a_file_that_cannot_be_read_surely_gets_a_message(content, message, tmp_path):
     with pytest.raises(InputError, match=message):
@@ -233,6 +230,18 @@ def test_a_stray_far_cell_in_a_sheet_is_refused_at_once(tmp_path):
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(InputError, match="stray far cell"):
         read(tmp_path / "far.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("x,y\n01/02/2024,a\n03/04/2024,b\n", "--dates"), ("x;y\n1,234;a\n5,678;b\n", "--decimal")],
+)
+def test_a_column_with_two_readings_is_inspected_but_not_guessed_at(content, message, tmp_path):
+    table = read(path := write(tmp_path, content))
+    assert [column.kind for column in table.columns] == ["unclear", "category"]
+    assert message in table.notes[0]
+    with pytest.raises(InputError, match=f"line 2, column 'x'.*{message}"):
+        nearkin.fit(path)
 
 
 def test_options_settle_what_the_file_does_not(tmp_path):

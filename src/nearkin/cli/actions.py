@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 
 from nearkin.cli.arguments import ask_for_row, check_new, fitted, open_new, open_source
@@ -13,7 +14,6 @@ from nearkin.model.auditing import audit_training
 from nearkin.model.evaluation import evaluate_training
 from nearkin.model.model import Model, check_level
 from nearkin.model.similarity import Collection
-from nearkin.model.summary import left_out
 from nearkin.model.training import prepare
 from nearkin.options import Options
 from nearkin.tables.cells import Cells, listing
@@ -66,7 +66,8 @@ def similar(source: str, new: Sequence[str], options: Options, output: Path | No
         Collection.of_model(opened) if isinstance(opened, Model) else Collection.of_table(opened, options, first)
     )
     say(f"Comparing by {listing([column.name for column in collection.schema.needed], 12)}.")
-    show_frames(collection.nearest(batches if new else ask_for_row(collection.schema, options), options), output)
+    found = collection.nearest(batches if new else ask_for_row(collection.schema, options), options)
+    show_frames(starmap(collection.table, found), output)
 
 
 def fit(table: str, options: Options, output: Path) -> None:
@@ -76,14 +77,13 @@ def fit(table: str, options: Options, output: Path) -> None:
 
 
 def evaluate(table: str, options: Options, test: str | None, as_json: bool) -> None:
-    training, typed = prepare(table, options)
-    say(*left_out(typed))
+    training, _ = prepare(table, options)
     show_result(evaluate_training(training, options, test), as_json)
 
 
 def audit(table: str, options: Options, as_json: bool) -> None:
-    training, typed = prepare(table, options)
-    say(f"Checking {listing([training.target.name])} ({training.task}).", *left_out(typed))
+    training, _ = prepare(table, options)
+    say(f"Checking {listing([training.target.name])} ({training.task}).")
     show_result(audit_training(training), as_json)
 
 
@@ -108,4 +108,4 @@ def report(table: str, options: Options, output: Path) -> None:
     page = render(table, options)
     with replacing(output) as file:
         file.write(page.encode())
-    say(f"Wrote {output}. It shows some of the table's rows.")
+    say(f"Wrote {output}. It shows some of the table's rows, but no cell that seems to name a person.")

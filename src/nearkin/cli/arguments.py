@@ -10,7 +10,7 @@ from nearkin.cli.terminal import paused, say
 from nearkin.errors import InputError
 from nearkin.model import storage
 from nearkin.model.model import Model, check_unsettled, load
-from nearkin.model.summary import decisions, left_out
+from nearkin.model.summary import decisions
 from nearkin.model.training import prepare
 from nearkin.options import Options, Reading
 from nearkin.tables.cells import Cells, find_column, quote
@@ -88,7 +88,7 @@ def ask_for_row(schema: Schema, reading: Reading) -> Iterator[Cells]:
 
 
 def check_new(arguments: Sequence[str], source: str) -> None:
-    if not arguments and (source == "-" or not sys.stdin.isatty()):
+    if not arguments and (source == "-" or not (sys.stdin and sys.stdin.isatty())):
         raise InputError("There are no new rows. Name a file (- for standard input), or type one row as column=value.")
     if source == "-" and "-" in arguments:
         raise InputError("Standard input can hold the table or the new rows, not both. Put one in a file.")
@@ -98,9 +98,9 @@ def fitted(source: Model | Cells, options: Options, new: Cells | None = None) ->
     """The model, fitted now if need be, with what was decided said aloud."""
     if isinstance(source, Model):
         return source
-    training, table = prepare(source, options, new)
+    training, _ = prepare(source, options, new)
     if new is not None:
         conform(new.take(slice(0)), training.schema, options)  # a missing column is named before the wait, not after
     model = Model(training)
-    say(*decisions(training, model.design), *left_out(table))
+    say(*decisions(training, model.design))
     return model

@@ -16,8 +16,8 @@ _MOST_NOTES = 40
 
 
 def say(*lines: str, end: str = "\n") -> None:
-    with _bars.paused():
-        for line in lines:
+    with _bars.paused(), contextlib.suppress(OSError):
+        for line in lines if sys.stderr else ():  # a note that cannot be shown must not stop the work
             print(inert(line), end=end, file=sys.stderr, flush=True)
 
 
@@ -93,7 +93,7 @@ def reporting() -> Iterator[None]:
             _bars.draw()
             wait = 0.2
 
-    if sys.stderr.isatty():
+    if sys.stderr and sys.stderr.isatty():
         threading.Thread(target=keep_drawing, daemon=True).start()
     with warnings.catch_warnings(), progress.listening(_bars.hear):
         warnings.simplefilter("always", Note)

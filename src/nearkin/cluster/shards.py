@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet
 from dask.sizeof import sizeof
 
 from nearkin.compiled.jit import Array
@@ -18,7 +19,7 @@ from nearkin.search import Hits, Index
 from nearkin.search.grouped import GroupedSearch
 from nearkin.search.hits import merge, without_own
 from nearkin.search.shortlist import Wanted
-from nearkin.tables.pandas_files import index_columns
+from nearkin.tables.arrow import index_columns
 
 # Dask counts the pages of a mapped file as the worker's own, so a shard maps no more than this, and only while in use.
 _MAPPED_BYTES = 1 << 27
@@ -50,8 +51,8 @@ def pieces_of(path: Path) -> list[Piece]:
     """The shards of one file."""
     with _reading(path):
         if path.suffix != ".npy":
-            index = index_columns(path)
-            return [Piece(path, slice(None), [name for name in pl.read_parquet_schema(path) if name not in index])]
+            schema = pyarrow.parquet.read_schema(path)
+            return [Piece(path, slice(None), [name for name in schema.names if name not in index_columns(schema)])]
         rows = np.load(path, mmap_mode="r")
     if rows.ndim != 2:
         raise InputError(f"{path} must have two dimensions, but its shape is {rows.shape}.")

@@ -10,8 +10,7 @@ from nearkin.learn.predictor import Predictor
 from nearkin.model.display import Block, Listing, Shown, show
 from nearkin.model.queries import Queries
 from nearkin.model.training import Training
-from nearkin.tables.cells import Array, as_text, counted, quote
-from nearkin.tables.columns import Column
+from nearkin.tables.cells import Array, counted, quote
 
 _NEIGHBOURS, _IN_GRID, _COLUMNS = 10, 4, 8  # listed, shown side by side, and shown
 
@@ -142,7 +141,9 @@ def _neighbour(training: Training, parts: Breakdown, at: int) -> Neighbour:
     return Neighbour(
         name=training.name_of(row),
         line=int(training.lines[row]),
-        values=dict(zip(names, map(Column.show, columns, training.examples.values[row].tolist()), strict=True)),
+        values={
+            c.name: c.show(value) for c, value in zip(columns, training.examples.values[row].tolist(), strict=True)
+        },
         target=training.outcome(row),
         distance=float(parts.distances[at]),
         share=float(parts.shares[at]),
@@ -156,10 +157,9 @@ def explain(
     training: Training, predictor: Predictor, queries: Queries, row: int, result: dict[str, Any]
 ) -> Explanation:
     columns, query = training.schema.needed, queries.values[row : row + 1]
-    cells = {
-        c.name: c.show(value) or as_text(queries.cells.frame[c.name][row : row + 1])[0]
-        for c, value in zip(columns, query[0], strict=True)
-    }
+    cells = {column.name: column.show(value) for column, value in zip(columns, query[0], strict=True)}
+    if queries.cells:  # a cell that training does not know is shown as it was given
+        cells |= {name: queries.cells.take(slice(row, row + 1)).text(name)[0] for name in cells if cells[name] is None}
     head = training.target.name, training.task, {column.name: column[row] for column in queries.ids}, cells, result
     if result["prediction"] is None:
         return Explanation(*head)

@@ -54,7 +54,7 @@ def choose_columns(cells: Cells, options: Options) -> Chosen:
 
 def _details(column: Column) -> str:
     if column.kind == "category":
-        return f"{len(column.levels):,}: {', '.join(column.levels[:12])}"
+        return f"{len(column.levels):,}: {', '.join((column.order or column.levels)[:12])}"
     return (
         f"{column.show(column.low)} to {column.show(column.high)} {column.unit}"
         if column.kind in MEASURED
@@ -103,4 +103,4 @@ def inspect(table: Any, **options: Any) -> Inspection:
     settings = Options.named(options)
     cells = read_cells(table, settings)
     chosen = choose_columns(cells, settings)
-    return Inspection(type_table(cells, settings, chosen.kinds, chosen.ignored, chosen.target))
+    return Inspection(type_table(cells, settings, chosen.kinds, chosen.ignored, chosen.target, tolerant=True))

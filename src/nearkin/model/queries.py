@@ -11,7 +11,7 @@ from nearkin.model.training import feature_values
 from nearkin.options import Reading
 from nearkin.tables.categories import MISSING, UNSEEN
 from nearkin.tables.cells import Array, Cells, counted, find_column, quote
-from nearkin.tables.kinds import ID_NAME
+from nearkin.tables.identifiers import ID_NAME
 from nearkin.tables.matching import Schema, conform
 
 
@@ -19,7 +19,7 @@ class Queries(NamedTuple):
     values: Array
     usable: Array  # the rows with a value that training knows
     ids: list[pl.Series]
-    cells: Cells  # under the training table's names
+    cells: Cells | None  # under the training table's names, if they were read from any
 
 
 def unseen_columns(values: Array, schema: Schema) -> Array:

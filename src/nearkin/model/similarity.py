@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,9 @@ from nearkin.options import Options
 from nearkin.search.hits import Hits, without_own
 from nearkin.tables import limits
 from nearkin.tables.cells import Array, Cells, as_text, change_text, listing, name_key, quote
-from nearkin.tables.columns import Parser
 from nearkin.tables.kinds import read_column
 from nearkin.tables.matching import Schema
+from nearkin.tables.parser import Parser
 from nearkin.tables.sources import read_batches, read_cells
 from nearkin.tables.table import type_table
 
@@ -47,7 +47,7 @@ def _naming_column(cells: Cells, new: Cells, options: Options) -> str | None:
     """The new rows' only column, if its words nearly all differ. In a small table, that can pass for a category."""
     if cells.frame.width == 1 or not (name := _lone_column(new, cells.frame.columns)):
         return None
-    column = read_column(Parser(cells, options), name, None, False, [])[0]
+    column = read_column(Parser(cells, options, tolerant=True), name, None, False, [])[0]
     return name if len(column.levels) >= 0.75 * len(cells.lines) else None
 
 
@@ -82,7 +82,7 @@ class Collection(NamedTuple):
         if new is not None and (name := _naming_column(cells, new, options)):
             options = replace(options, id=[*options.id, name])
         chosen = choose_columns(cells, options)
-        shown = cells.frame[:, [name not in chosen.ignored for name in cells.frame.columns]]
+        shown = cells.spelt([name for name in cells.frame.columns if name not in chosen.ignored])
         if chosen.target:
             found = Collection.of_model(Model(prepare(cells, replace(options, k=None, radius=None))[0]))
             return found._replace(shown=shown[np.searchsorted(cells.lines, found.lines)])
@@ -91,7 +91,7 @@ class Collection(NamedTuple):
                 f"The option {idle[0]} is about a vote, and there is none without a --target. Leave it out."
             )
         table = type_table(cells, options, chosen.kinds, chosen.ignored)
-        note(*table.notes)
+        note(*table.notes, *table.left_out())
         features = features_of(table, {chosen.group or ""})
         names = cells.frame.columns
         lacking = [] if new is None else _lacking(new, names)
@@ -125,8 +125,8 @@ class Collection(NamedTuple):
                 for queries in read_queries(chain([cells], batches), self.schema, options):
                     yield queries.values, queries.usable, None
 
-    def nearest(self, batches: Iterable[Cells], options: Options) -> Iterator[pl.DataFrame]:
-        """For each new row, its k nearest (5 unless told) or those within the radius."""
+    def nearest(self, batches: Iterable[Cells], options: Options) -> Iterator[tuple[Hits, Array]]:
+        """For each new row, its k nearest (5 unless told) or those within the radius. Also the rows' numbers."""
         index, radius, done = stated_index(self.space, self.values), options.radius, 0
         k = options.k or 5 if radius is None else len(index)
         for values, usable, own in self._queries(iter(batches), options):
@@ -135,10 +135,10 @@ class Collection(NamedTuple):
                 asked = usable_rows[span]
                 points, most = self.space.points(values[asked]), min(k + (own is not None), len(index))
                 hits = Hits.of(*index.query(points, most)) if radius is None else index.within(points, radius)
-                yield self._table(hits if own is None else without_own(hits, k, own[span]), done + asked + 1)
+                yield hits if own is None else without_own(hits, k, own[span]), done + asked + 1
             done += len(values)
 
-    def _table(self, hits: Hits, numbers: Array) -> pl.DataFrame:
+    def table(self, hits: Hits, numbers: Array) -> pl.DataFrame:
         (offsets, rows, distances), owners = hits, hits.owners()
         ranks = np.arange(len(rows)) - offsets[owners] + 1
         ours = pl.DataFrame({"query": numbers[owners], "rank": ranks, "distance": distances, "line": self.lines[rows]})
@@ -157,11 +157,9 @@ def similar(source: Any, new: Any, **options: Any) -> pl.DataFrame:
     cells = None if isinstance(source, Model) else read_cells(source, settings)
     rows = list(read_batches(new, settings, source.training.schema.names if cells is None else cells.frame.columns))
     collection = Collection.of_model(source) if cells is None else Collection.of_table(cells, settings, rows[0])
-    frames, count = [], 0
-    for frame in collection.nearest(rows, settings):
-        if (count := count + len(frame)) > limits.SIMILAR_ROWS:
-            raise InputError(
-                f"The search finds over {limits.SIMILAR_ROWS:,} rows. Use a smaller radius, or fewer new rows."
-            )
-        frames.append(frame)
-    return pl.concat(frames) if frames else pl.DataFrame()
+    blocks, count, most = [], 0, limits.SIMILAR_CELLS // (collection.shown.width + 4)
+    for hits, numbers in collection.nearest(rows, settings):
+        if (count := count + len(hits.rows)) > most:
+            raise InputError(f"The search finds over {most:,} rows. Use a smaller radius or k, or fewer new rows.")
+        blocks.append((hits, numbers))
+    return pl.concat(starmap(collection.table, blocks)) if blocks else pl.DataFrame()

@@ -84,7 +84,7 @@ def write(saved: Saved, path: Path) -> None:
     stripped = saved._replace(training=dataclasses.replace(saved.training, subjects=None))
     description = json.dumps(_encode(stripped, arrays), separators=(",", ":"), allow_nan=False).encode()
     size, checksum = sum(array.nbytes for array in arrays), hashlib.sha256()
-    if max(size, len(description)) > limits.UNPACKED_BYTES:
+    if max(size, len(description)) > limits.MODEL_BYTES:
         raise InputError(f"The model would take {size:,} bytes, which is over the limit. Use fewer rows or columns.")
     head = _HEAD.pack(MAGIC, VERSION, len(description), size)
     with replacing(path) as file:
@@ -118,8 +118,8 @@ def read(path: Path) -> Iterator[Saved]:
                 raise InputError(
                     f"{path} has format version {version}, but this nearkin reads up to {VERSION}. Upgrade nearkin."
                 )
-            if max(described, size) > limits.UNPACKED_BYTES:
-                raise InputError(f"{path} claims a size over the limit of {limits.UNPACKED_BYTES:,} bytes.")
+            if max(described, size) > limits.MODEL_BYTES:
+                raise InputError(f"{path} claims a size over the limit of {limits.MODEL_BYTES:,} bytes.")
             if path.stat().st_size != _HEAD.size + described + size + _CHECKSUM:
                 raise InputError(f"{path} is truncated or has bytes added. Copy it again, or fit the model anew.")
             data, checksum = file.read(described + size), hashlib.sha256(head)

@@ -6,16 +6,7 @@ from nearkin.learn.distance import Warped
 from nearkin.learn.predictor import Design, Space
 from nearkin.learn.weights import SHAPES
 from nearkin.model.training import Training
-from nearkin.tables.cells import counted, listing, quote
-from nearkin.tables.table import Table
-
-_KINDS = {"id": "IDs", "text": "free text", "constant": "constant"}
-
-
-def left_out(table: Table) -> list[str]:
-    groups = {label: [column.name for column in table.columns if column.kind == kind] for kind, label in _KINDS.items()}
-    parts = [f"{listing(names)} ({label})" for label, names in groups.items() if names]
-    return [f"Left out of the distance: {'; '.join(parts)}."] if parts else []
+from nearkin.tables.cells import counted, quote
 
 
 def _distance(space: Space, training: Training) -> str:

@@ -15,9 +15,11 @@ from nearkin.model.inspection import choose_columns
 from nearkin.options import Options
 from nearkin.tables import limits
 from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, quote
-from nearkin.tables.columns import MEASURED, Column, Parser
-from nearkin.tables.kinds import ID_NAME, read_column
+from nearkin.tables.columns import MEASURED, WHOLE, Column
+from nearkin.tables.identifiers import ID_NAME
+from nearkin.tables.kinds import read_column
 from nearkin.tables.matching import Schema, pair_columns
+from nearkin.tables.parser import Parser
 from nearkin.tables.sources import read_cells
 from nearkin.tables.table import Table, type_table
 
@@ -63,10 +65,11 @@ class Training:
     @functools.cached_property
     def classes(self) -> pl.Series:
         """Each class as the user wrote it: as text, or as a number."""
-        if self.target.levels == ("false", "true"):
-            return pl.Series(self.labels > 0)
         if self.target.kind != "number":
-            return pl.Series([self.target.show(label) for label in self.labels], dtype=pl.String)
+            names = pl.Series([self.target.show(label) for label in self.labels], dtype=pl.String)
+            if sorted(self.target.levels) == ["false", "true"]:
+                return names == "true"
+            return names.cast(pl.Int64) if self.target.style == WHOLE else names
         whole = (self.labels == self.labels.round()).all() and np.abs(self.labels).max(initial=0) < 2**53
         return pl.Series(self.labels.astype(np.int64) if whole else self.labels)
 
@@ -118,8 +121,11 @@ def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
 
 def _read_target(table: Table, name: str, options: Options, kind: Any) -> Table:
     """A column that looked like an ID, text or a constant is read again, as a target is none of those."""
+    if table.named(name).style == WHOLE and options.task == "regression":
+        kind = "number"
     if table.named(name).kind == "number" and kind is None and options.task != "regression":
-        spellings = as_text(table.cells.frame[name][:5000]).drop_nulls().unique()
+        head = table.cells.take(slice(5000))
+        spellings = (head.text(name) if options.task else as_text(head.frame[name])).drop_nulls().unique()
         coded = spellings.str.contains(r"^0\d+$").any() and len(spellings) <= _MOST_WHOLE_CLASSES
         merged = options.task and spellings.str.contains(r"\.\d*[1-9]0+$").any()
         kind = "category" if coded or merged else None  # labels such as 007 and 1.10 keep their spelling
@@ -161,11 +167,8 @@ def features_of(table: Table, taken: set[str]) -> tuple[Column, ...]:
     features = tuple(column for column in table.columns if column.kind in MEASURED and column.name not in taken)
     if not features:
         reasons = [f"{quote(column.name)} ({column.kind})" for column in table.columns if column.name not in taken]
-        left = (
-            f" Left out: {', '.join(reasons[:6])}. To use one anyway, pass --kind COLUMN=number."
-            if reasons
-            else " Check the --separator."
-        )
+        advice = "To use one anyway, pass --kind COLUMN=category, or COLUMN=number if it holds numbers."
+        left = f" Left out: {', '.join(reasons[:6])}. {advice}" if reasons else " Check the --separator."
         raise InputError(f"{table.cells.origin} has no column to compare rows by.{left}")
     return features
 
@@ -198,7 +201,7 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
     taken = {*chosen.ids, *filter(None, [chosen.group])}
     name = chosen.target or _guess_target(table, new, taken)
     table = _read_target(table, name, options, chosen.kinds.get(name))
-    target, known = table.named(name), np.flatnonzero(table.has_value(name))
+    known = np.flatnonzero(table.has_value(name))
     if not len(known):
         raise InputError(f"{cells.origin}: the target {quote(name)} is empty in every row. Name another with --target.")
     if lost := len(table) - len(known):
@@ -207,7 +210,9 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
         written = f" That is how {listing(words)} is read." if words else ""
         table.notes.append(f"Left out {counted(lost, 'row')} with no {quote(name)}{cells.where(gaps)}.{written}")
     rows = table.take(known) if lost else table
-    features, values = compared(features_of(table, {name, *taken}), options), rows.values[name]
+    features, target, values = compared(features_of(rows, {name, *taken}), options), rows.named(name), rows.values[name]
+    if target.order:
+        target, values = target.with_levels(target.order, values)
     labels = _labels(target, values, options, cells.origin)
     if options.k and options.k > len(known):
         raise InputError(f"k is {options.k}, but {cells.origin} has only {counted(len(known), 'row')}. Lower -k.")
@@ -226,13 +231,13 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
     levels = tuple(len(column.levels) for column in features)
     targets = np.searchsorted(labels, values) if len(labels) else values.astype(float)
     examples = Examples(feature_values(rows, features), levels, targets, len(labels), options.balanced)
-    ids = {column: as_text(rows.cells.frame[column]).to_list() for column in chosen.ids}
+    ids = {column: rows.cells.text(column).to_list() for column in chosen.ids}
     subjects = None
     if chosen.group:  # a row with no subject is a subject of its own
         codes = rows.values[chosen.group]
         subjects = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     schema, wishes = make_schema(table, features, name), make_wishes(options)
-    note(*table.notes)
+    note(*table.notes, *table.left_out())
     training = Training(
         schema, target, labels, wishes, examples, np.empty(0, int), rows.cells.lines, cells.place, ids, subjects
     )

@@ -9,7 +9,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-import polars as pl
 
 from nearkin import progress
 from nearkin.inert import inert
@@ -19,10 +18,12 @@ from nearkin.model.display import show
 from nearkin.model.evaluation import Evaluation, evaluate_training
 from nearkin.model.inspection import Inspection
 from nearkin.model.model import Model
+from nearkin.model.queries import Queries
 from nearkin.model.summary import decisions
 from nearkin.model.training import prepare
 from nearkin.options import Options
 from nearkin.report import figures
+from nearkin.report.privacy import redacted_table, redacted_training
 
 _CASES = 3
 
@@ -47,13 +48,12 @@ def _cases(model: Model) -> list[dict[str, Any]]:
     fitted = Fit(model.rehearsals[0].design) if model.rehearsals else None
     without = Model(training.take(np.delete(np.arange(count), rows)), fitted)
     without.calibration = model.calibration
-    columns = zip(training.schema.needed, training.examples.values[rows].T, strict=True)
-    frame = pl.DataFrame({column.name: column.written(values) for column, values in columns})
+    queries = Queries(training.examples.values[rows], np.ones(len(rows), bool), [], None)
     return [
         {
             "name": training.name_of(row),
             "actual": training.outcome(row),
-            "why": without.explain(frame[at], decimal="point"),
+            "why": without.explain_row(queries, at, None),
         }
         for at, row in enumerate(rows.tolist())
     ]
@@ -74,6 +74,7 @@ def _verdict(evaluation: Evaluation) -> str:
 def render(source: Any, options: Options) -> str:
     with progress.task("Writing the report"):
         training, table = prepare(source, options)
+        training = redacted_training(training)
         model, evaluation = Model(training), evaluate_training(training, options)
         environment = jinja2.Environment(
             autoescape=True, finalize=lambda value: inert(value) if type(value) is str else value
@@ -88,5 +89,5 @@ def render(source: Any, options: Options) -> str:
             pictures={kind: _picture(model, kind, evaluation) for kind in ("errors", "importance", "rows")},
             cases=_cases(model),
             audit=audit_training(training),
-            inspection=Inspection(table.discreet([*model.features, model.target])),
+            inspection=Inspection(redacted_table(table, training)),
         )

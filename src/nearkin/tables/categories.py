@@ -56,15 +56,24 @@ def _case_matters(counts: dict[str, int], folded: dict[str, list[str]]) -> bool:
     return False
 
 
-def find_levels(text: pl.Series) -> Levels:
+def find_levels(text: pl.Series, name: str) -> Levels:
     """A level is named by its commonest spelling."""
     counts = dict(text.alias("spelling").drop_nulls().value_counts().iter_rows())
-    for gap in find_gaps(counts):
+    for gap in find_gaps(counts, name):
         del counts[gap]
     groups = _groups(counts, False)
     if cased := len(groups) < len(counts) and _case_matters(counts, groups):
         groups = _groups(counts, True)
     return Levels(tuple(group[0] for group in groups.values()), cased, [g for g in groups.values() if len(g) > 1])
+
+
+def declared_levels(cells: pl.Series) -> Levels:
+    """Each level that occurs is its own, however it is spelt. They are numbered as those of text are."""
+    names = cells.drop_nulls().unique().cast(pl.String).to_list()
+    cased = len({_key(name, False) for name in names}) < len(names)
+    keys = {name: _key(name, cased) for name in names}
+    meanings = _MEANINGS if set(keys.values()) <= _MEANINGS.keys() else {}
+    return Levels(tuple(sorted(names, key=lambda name: (meanings.get(keys[name], keys[name]), name))), cased, [])
 
 
 def _synonyms(keyed: dict[str, int]) -> dict[str, int]:

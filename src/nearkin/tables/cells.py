@@ -5,13 +5,14 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
 from nearkin.errors import InputError
+from nearkin.options import Reading
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -25,6 +26,17 @@ class Cells:
     place: str = "line"
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    # If numbers were parsed as the file was read, this goes back for the text of some columns on some lines.
+    reread: Callable[[Sequence[str], Array], pl.DataFrame] | None = None
+
+    def spelt(self, names: Sequence[str]) -> pl.DataFrame:
+        """These columns as the source has them: 007 is not yet 7."""
+        frame = self.frame[list(names)]
+        parsed = [column.name for column in frame if self.reread and column.dtype != pl.String]
+        return frame.with_columns(self.reread(parsed, self.lines)) if self.reread and parsed else frame
+
+    def text(self, name: str) -> pl.Series:
+        return as_text(self.spelt([name]).to_series() if self.reread else self.frame[name])
 
     def at(self, row: int, column: str) -> str:
         line = f", {self.place} {self.lines[row]}" if self.place else ""
@@ -36,6 +48,14 @@ class Cells:
 
     def take(self, rows: Array | slice) -> "Cells":
         return replace(self, frame=self.frame[rows], lines=self.lines[rows])
+
+
+class Request(NamedTuple):
+    """What is being read. `expected` holds the training table's column names if these are new rows."""
+
+    origin: str
+    reading: Reading
+    expected: Sequence[str] | None = None
 
 
 def quote(text: object) -> str:
@@ -92,16 +112,22 @@ def as_text(cells: pl.Series) -> pl.Series:
     """Unpadded text, with null for an empty cell. Whole numbers have no decimal point."""
     if cells.dtype.is_float():
         cells = cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    elif cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+    elif cells.dtype.is_nested():
         cells = pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
+    elif cells.dtype == pl.Duration:
+        cells = cells.dt.to_string("polars")
     text = cells.cast(pl.String).str.strip_chars()
     return text.set(text == "", None)
 
 
+def empty_cells(cells: pl.Series) -> Array:
+    if cells.dtype == pl.String:
+        cells = as_text(cells)
+    return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null().to_numpy()
+
+
 def is_empty(cells: pl.Series) -> bool:
-    if cells.dtype == pl.String and len(cells) and (cells[0] or "").strip():  # usually the first cell tells
-        return False
-    return not as_text(cells).count()
+    return bool(empty_cells(cells.head(1)).all() and empty_cells(cells).all())  # usually the first cell tells
 
 
 def change_text(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:

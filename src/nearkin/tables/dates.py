@@ -1,21 +1,46 @@
 """Dates and times in their usual spellings, as days since 1970. A time alone is a fraction of a day."""
 
 import re
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from nearkin.tables.cells import Array
+
 _DAY = 86_400
-_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
-_NAME = f"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},?\s+)?"
+# In English, and then as far as they differ in German, French, Spanish and Dutch.
+_MONTH_NAMES = (
+    "jan january januar janv janvier ene enero januari",
+    "feb february februar févr février febrero februari",
+    "mar march mär mrz märz mars marzo mrt maart",
+    "apr april avr avril abr abril",
+    "may mai mayo mei",
+    "jun june juni juin junio",
+    "jul july juli juil juillet julio",
+    "aug august août ago agosto augustus",
+    "sep sept september septembre septiembre",
+    "oct october okt oktober octobre octubre",
+    "nov november novembre noviembre",
+    "dec december dez dezember déc décembre dic diciembre",
+)
+_MONTHS = {name: str(number) for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_NAME = f"(?:{'|'.join(_MONTHS)})"
+_WEEKDAY = r"(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)\.?|tues|thurs?|(?:mon|tues|wednes|thurs|fri|satur|sun)day),?\s+)?"
+_BIRTH_NAME, _DUE_NAME = re.compile(r"(?i)born|birth|dob|geb"), re.compile(r"(?i)due|expir|matur")
+_DATE_NAME = re.compile(
+    r"(?i)(?:^|[\W_])(?:date|datum|fecha|dob|born|birthday)(?:$|[\W_])|(?-i:[a-z]Date)|timestamp|_(?:at|on)$"
+)
+_EXCEL_1970 = 25_569  # the serial of 1970-01-01
 _CLOCK = (
     r"(?:(?:^|t|,?\s+)(?<hour>\d{1,2})(?::|\.)(?<minute>\d\d)(?:[:.](?<second>\d\d(?:\.\d+)?))?"
     r"\s?(?<half>[ap])?\.?m?\.?"
     r"\s?(?:z|utc|gmt)?(?:(?<zone>[+-]\d\d):?(?<zone_minute>\d\d)?)?)?$"
 )
 _CALENDARS = (
+    r"(?<year>\d{4})(?<month>\d\d)(?<day>\d\d)",
     rf"(?<year>\d{{4}})(?:[-/. ](?<month>\d{{1,2}}|{_NAME})[-/. ](?<day>\d{{1,2}}))",
     rf"(?<day>\d{{1,2}})(?:st|nd|rd|th)?[-/. ]{{0,2}}(?<month>{_NAME})[-/., ]{{0,2}}(?<year>\d{{4}}|\d\d)",
     rf"(?<month>{_NAME})[-/. ]{{1,2}}(?<day>\d{{1,2}})(?:st|nd|rd|th)?[-/, ]{{1,2}}(?<year>\d{{4}}|\d\d)",
@@ -65,11 +90,25 @@ def _time() -> pl.Expr:
     return pl.when(_number("minute") < 60).then(seconds).when(pl.col("hour").is_null()).then(0)
 
 
-def _days(day: str, month: str) -> pl.Expr:
-    year = pl.col("year")
-    short = year.str.len_chars() == 2
-    year = pl.when(short & (year < "69")).then("20" + year).when(short).then("19" + year).otherwise(year)
-    number = pl.coalesce("month", month).str.slice(0, 3).replace({name: str(n) for n, name in enumerate(_MONTHS, 1)})
+def latest_year(name: str, middle: float | None, short_years: Array) -> int:
+    """The latest year that two digits can stand for in this column. `middle` is that of training's dates, in days.
+
+    A birth is not in the future. Other dates may reach a little into it, and lie as close together as they can.
+    """
+    now = date.today().year
+    if _BIRTH_NAME.search(name):
+        return now if middle is None else max(now, int(1970 + middle / 365.25))
+    if middle is not None:
+        return int(1970 + middle / 365.25) + 50
+    horizon, years = now + (50 if _DUE_NAME.search(name) else 15), np.unique(short_years)
+    gaps = np.diff(years, append=years[0] + 100)
+    return horizon if gaps.max() < 10 else int(horizon - (horizon - years[gaps.argmax()]) % 100)
+
+
+def _days(day: str, month: str, latest: int) -> pl.Expr:
+    year = pl.col("year").cast(pl.Int64, strict=False)
+    year = pl.when(pl.col("year").str.len_chars() == 2).then(latest - (latest - year) % 100).otherwise(year)
+    number = pl.coalesce("month", month).replace(_MONTHS)
     iso = pl.concat_str(year, number, pl.coalesce("day", day, pl.lit("1")), separator="-")
     return (iso.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * _DAY + _time()) / _DAY
 
@@ -79,7 +118,8 @@ def like_date(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().str.contains(_ANY)
 
 
-def read_dates(text: pl.Series) -> Readings:
+def read_dates(text: pl.Series, find_latest: Callable[[Array], int] = lambda _: 2068) -> Readings:
+    """`find_latest` gets the years that have two digits, and gives the latest that they may stand for."""
     text = text.str.to_lowercase()
     found = pl.DataFrame(
         {"dmy": [None] * len(text), "mdy": [None] * len(text)}, dict.fromkeys(["dmy", "mdy"], pl.Float64)
@@ -87,7 +127,10 @@ def read_dates(text: pl.Series) -> Readings:
     for calendar in _CALENDARS:
         pattern = f"^{_WEEKDAY}{calendar}{_CLOCK}"
         if text.str.contains(pattern).any():
-            more = _fields(text, pattern).select(dmy=_days("first", "middle"), mdy=_days("middle", "first"))
+            fields = _fields(text, pattern)
+            short = fields["year"].filter(fields["year"].str.len_chars() == 2).cast(pl.Int64, strict=False).drop_nulls()
+            latest = find_latest(short.to_numpy()) if len(short) else 0
+            more = fields.select(dmy=_days("first", "middle", latest), mdy=_days("middle", "first", latest))
             found = found.select(pl.col(name).fill_null(more[name]) for name in found.columns)
     # 18.00.00 is a time, but 18.00 is a number, and 18.01.05 is a date unless its neighbours cannot be.
     clock = text.str.contains(_TIME)
@@ -98,10 +141,44 @@ def read_dates(text: pl.Series) -> Readings:
     return Readings(found["dmy"], found["mdy"])
 
 
+def _compact_days(numbers: Array) -> Array:
+    """From 20240131, with or without 0930 or 093000 after it, or from 202401."""
+    whole = (numbers >= 180_001) & (numbers < 2.2e13) & (numbers == np.floor(numbers))
+    digits = pl.Series(np.where(whole, numbers, 0).astype(np.int64)).cast(pl.String)
+    digits = (digits + "01").zip_with(digits.str.len_chars() == 6, digits)
+    digits = digits.set(~digits.str.contains(r"^(?:1[89]|2[01])\d{6}(?:\d{4}|\d{6})?$"), None).str.pad_end(14, "0")
+    days: Array = digits.str.to_datetime("%Y%m%d%H%M%S", strict=False).dt.epoch("s").to_numpy() / _DAY
+    return days
+
+
+def days_from_numbers(numbers: Array) -> Array:
+    """Numbers that stand for dates: compact ones, Excel's serials, and Unix times. NaN for any other."""
+    days = np.where((numbers >= 3000) & (numbers < 80_000), numbers - _EXCEL_1970, np.nan)
+    for per_second in 1, 1e3, 1e6, 1e9:
+        days = np.where((numbers >= 1e8 * per_second) & (numbers < 7e9 * per_second), numbers / per_second / _DAY, days)
+    compact = _compact_days(numbers)
+    return np.where(np.isnan(compact), days, compact)
+
+
+def are_dates(name: str, numbers: Array) -> bool:
+    """Whether a column of numbers stands for dates: by its name, or since all are valid as 20240131 is."""
+    read = days_from_numbers if _DATE_NAME.search(name) else _compact_days
+    if read is _compact_days and numbers[0] < 1e7:
+        return False
+    known = numbers[~np.isnan(numbers)]
+    if read is _compact_days and not (known.min() > 1e7 and len(np.unique(known[:1000])) > 2):
+        return False
+    return not (np.isnan(read(known[:64])).any() or np.isnan(read(known)).any())
+
+
 def native_dates(cells: pl.Series) -> pl.Series | None:
     """The values of a column that a data frame already holds as dates or times."""
     if cells.dtype == pl.Time:
         return cells.cast(pl.Int64) / 1e9 / _DAY
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_seconds(fractional=True) / _DAY
+    if cells.dtype == pl.Date:
+        return cells.cast(pl.Int32).cast(pl.Float64)
     return cells.dt.epoch("us") / 1e6 / _DAY if cells.dtype.is_temporal() else None
 
 

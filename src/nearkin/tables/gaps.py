@@ -7,6 +7,8 @@ import polars as pl
 
 _ALWAYS = r"(?i)^(?:n/?a|n\.a\.|nan|nat|null|<na>|\?+|\\n|#n/a|#[\w/]+[!?]|#nv|#{3,}|err:\d+|[-–—]{2,}|[–—])$"  # noqa: RUF001
 _AMONG_NUMBERS = r"(?i)^(?:[-.*_]+|none|nil|missing|unknown|undefined|n/?d|n\.d\.|not available|no data|blank|empty)$"
+_REGION = re.compile(r"EU|EMEA|APAC|APJ|LATAM|ROW|INTL|(?i:europe|asia)")  # beside these, NA is North America
+_PLACES = re.compile(r"(?i)region|continent|country|market|territory")
 
 
 def without_gaps(text: pl.Series) -> pl.Series:
@@ -14,14 +16,16 @@ def without_gaps(text: pl.Series) -> pl.Series:
     return text.set(text.str.contains(f"{_ALWAYS}|{_AMONG_NUMBERS}"), None)
 
 
-def find_gaps(spellings: Collection[str]) -> set[str]:
+def find_gaps(spellings: Collection[str], name: str = "") -> set[str]:
     """The same for the distinct values of a category, in which "none", "-" and even "NA" can be real."""
     gaps = set(filter(re.compile(_ALWAYS).match, spellings))
     others = {*spellings} - gaps - {"-", "."}
     for word, company in ("NA", "[A-Z]{2}"), ("Na", "[A-Z][a-z]?"):  # codes of countries, and chemical symbols
         if len(others) > 1 and all(re.fullmatch(company, other) for other in others):
             gaps.discard(word)
-    if others & {"EMEA", "APAC", "LATAM"}:
+    if (any(map(_REGION.fullmatch, others)) and not any("america" in other.lower() for other in others)) or (
+        _PLACES.search(name) and all(other.isupper() for other in others)
+    ):
         gaps.discard("NA")
     if all(map(re.compile(r"\w").match, others)):
         gaps |= {"-", "."}.intersection(spellings)

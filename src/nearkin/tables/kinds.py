@@ -1,115 +1,68 @@
-"""Decides from all of a column's cells whether it holds numbers, categories, dates, IDs or free text."""
+"""Decides whether a column holds numbers, categories, dates, IDs or free text: as declared, or from its cells."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from nearkin.tables.categories import MISSING, encode, find_levels
+from nearkin.tables.categories import MISSING, declared_levels, encode, find_levels
 from nearkin.tables.cells import Array, as_text, listing, quote
-from nearkin.tables.columns import Column, Kind, Parser, Quantities
-from nearkin.tables.dates import like_date
+from nearkin.tables.columns import WHOLE, Column, Kind
+from nearkin.tables.dates import are_dates, like_date
+from nearkin.tables.durations import read_clocks
 from nearkin.tables.gaps import without_gaps
+from nearkin.tables.identifiers import ID_NAME, count_distinct, is_identifier
 from nearkin.tables.numbers import like_number
+from nearkin.tables.parser import Parser, Quantities
 
-ID_NAME = re.compile(
-    r"(?:^|[\W_])(?i:id|uuid|guid)(?:$|[\W_\d])|[a-z](?:ID|Id)$|^(?i:(?:user|row|customer|patient|order)id)$"
-)
-_SERIAL_NAME = re.compile(
-    r"(?i)(?:^|[\W_])(?:no|nr|key|code|index|idx|row|rowname|serial|ref|phone)s?\.?$|number$|^#$|^unnamed: \d+$"
-)
 _MANY = 10_000  # spellings, which are then counted as they stand to tell a category from an ID or text
 
 
-def _distinct(values: Array) -> int:
-    return pl.Series(values).drop_nans().n_unique()
-
-
 def _mostly(found: Quantities) -> bool:
-    """Whether a column is of this kind, with some bad cells, rather than a category such as 1, 2, 3, 4+."""
-    good, bad = int((~np.isnan(found.values)).sum()), int(found.bad.sum())
+    """Whether a column is of this kind, with some bad or marked cells, rather than a category such as 1, 2, 3, 4+."""
+    if found.bounds is not None and found.bounds.any():
+        unmarked = found.values[~found.bounds]
+        if count_distinct(unmarked) <= (2 if (unmarked % 1 > 0).any() else 10):
+            return False
+    if not (bad := int(found.bad.sum())):
+        return not np.isnan(found.values[:64]).all() or not np.isnan(found.values).all()
+    good = int((~np.isnan(found.values)).sum())
     if bad <= max(good > 1, good // 50):
         return good > 0
-    return bad <= good // 4 and _distinct(found.values) > 10
+    return bad <= good // 4 and count_distinct(found.values) > 10
 
 
-def _hints(cells: pl.Series) -> tuple[bool, bool]:
-    """Whether half of a sample has the shape of numbers, and of dates. This saves reading words as both."""
-    some = without_gaps(as_text(cells.gather_every(1 + len(cells) // 2000)))
-    return 2 * like_number(some).sum() >= some.count(), 2 * like_date(some).sum() >= some.count()
+def _as_numbers(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
+    found, cells = parser.numbers(name), parser.cells.frame[name]
+    if not _mostly(found):
+        return None
+    if not found.unit and not ID_NAME.search(name) and are_dates(name, found.values):
+        return "date", parser.dates(name)
+    mixed = found.unit and (found.conflict or found.bad.any()) and count_distinct(found.values) <= 20
+    codes = mixed and not as_text(cells).str.contains(r"\d\s|\p{Sc}|%").any()  # such as 1st, 2nd and 3rd, or 4A and 4B
+    return None if codes else ("number", found)
 
 
 def _quantities(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
     cells = parser.cells.frame[name]
+    if cells.dtype == pl.Duration:
+        return "number", parser.numbers(name)
     if cells.dtype.is_temporal():
         return "date", parser.dates(name)
-    numbers, dates = (True, False) if cells.dtype.is_numeric() or name in parser.plain else _hints(cells)
-    if numbers:
-        found = parser.numbers(name)
-        codes = (
-            found.unit and (found.doubt or found.bad.any()) and not as_text(cells).str.contains(r"\d\s|^\p{Sc}").any()
-        )
-        if _mostly(found) and not (codes and _distinct(found.values) <= 20):
-            return "number", found
-    if dates and _mostly(found := parser.dates(name)):
+    if name in parser.plain:
+        return _as_numbers(parser, name)
+    if cells.dtype != pl.String:
+        return None
+    some = without_gaps(as_text(cells.gather_every(1 + len(cells) // 2000)))  # so that words are not read as both
+    if 2 * like_number(some).sum() >= some.count() and (numbers := _as_numbers(parser, name)):
+        return numbers
+    clocks = 2 * some.str.contains(r"^(?:-?\d+ days?,? \+?)?\d+:").sum() > some.count()
+    if clocks and read_clocks(as_text(cells)).are_durations() and _mostly(found := parser.durations(name)):
+        return "number", found
+    if 2 * like_date(some).sum() >= some.count() and _mostly(found := parser.dates(name)):
         return "date", found
     return None
-
-
-def _is_numbered(parser: Parser, name: str, known: Array) -> bool:
-    """Whether whole numbers were handed out rather than measured."""
-    cells, count = parser.cells, len(known)
-    if (known[:64] % 1).any() or known.min() < 0 or (known != np.floor(known)).any():
-        return False
-    if ID_NAME.search(name):
-        return True
-    width = known.max() - known.min() + 1
-    if width < 0.8 * count or (distinct := _distinct(known)) < 0.8 * count:
-        return False
-    leading = name == cells.frame.to_series().name
-    if distinct >= 0.99 * count:
-        years = known.min() > 1500 and known.max() < 2200
-        if (_SERIAL_NAME.search(name) and width == count) or (leading and cells.named and name == "column_1"):
-            return True
-        if width == count and known.min() <= 1 and count >= 20:
-            return True
-        # Measurements this dense would repeat: about count² / (2 * width) times, as birthdays do.
-        if (
-            count >= 100
-            and count * count / (2 * width) > 20 + 10 * (count - distinct)
-            and width < 20 * count
-            and not years
-        ):
-            return True
-    if cells.frame[name].dtype == pl.String:
-        text = as_text(cells.frame[name]).drop_nulls()
-        if text.str.starts_with("0").any() and text.str.len_chars().n_unique() == 1 and len(text[0]) > 2:
-            return True
-    if _SERIAL_NAME.search(name) and count >= 20:
-        return True
-    return (
-        leading
-        and not cells.named
-        and count >= 20
-        and np.median(known) >= 1e5
-        and (known % 10 > 0).mean() > 0.7
-        and _stands_apart(parser, name)
-    )
-
-
-def _stands_apart(parser: Parser, name: str) -> bool:
-    """Whether a nameless column of long numbers follows no other column, as a price or a size would."""
-    frame = parser.cells.frame
-    rank = pl.Series(parser.numbers(name).values).fill_nan(None).rank()
-    for other in frame.columns[1:200]:
-        text = as_text(frame[other])
-        numbers = text.cast(pl.Float64, strict=False)
-        group = numbers.rank() * 8 // (len(frame) + 1) if numbers.count() > len(frame) / 2 else text
-        pairs = pl.DataFrame({"rank": rank, "group": group})
-        explained = pairs.select(pl.col("rank").mean().over("group").var() / pl.col("rank").var()).item()
-        if explained > 0.1 + 2 * group.n_unique() / len(frame):
-            return False
-    return True
 
 
 def _kind_of_words(name: str, text: pl.Series, levels: int) -> Kind:
@@ -125,11 +78,11 @@ def _kind_of_words(name: str, text: pl.Series, levels: int) -> Kind:
 
 
 def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str]) -> tuple[Column, Array | None]:
-    text = as_text(parser.cells.frame[name])
+    text = parser.cells.text(name)
     if kind is None and len(text) > _MANY and (distinct := text.drop_nulls().n_unique()) > _MANY:
         kind = _kind_of_words(name, text, distinct)
     if kind not in ("id", "text"):
-        levels = find_levels(text)
+        levels = find_levels(text, name)
         if kind is None and levels.names:
             kind = _kind_of_words(name, text, len(levels.names))
     if kind in ("id", "text"):
@@ -147,35 +100,58 @@ def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str])
     return Column(name, "category", int((codes == MISSING).sum()), levels.names, levels.cased), codes
 
 
+def _as_declared(cells: pl.Series) -> tuple[Column, Array | None]:
+    levels, text = declared_levels(cells), cells.cast(pl.String)
+    whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", level) for level in levels.names)
+    column = Column(
+        cells.name, "category", text.null_count(), levels.names, levels.cased, style=WHOLE if whole else None
+    )
+    order = tuple(cells.drop_nulls().unique().sort())
+    return replace(column, order=order), encode(text, levels.names, levels.cased)
+
+
+def _guessed_quantity(
+    parser: Parser, name: str, kind: Kind, found: Quantities, notes: list[str]
+) -> tuple[Column, Array | None] | None:
+    """What a feature that reads as numbers or dates is instead, if anything."""
+    if found.conflict:
+        notes.append(f"{found.conflict}, so the column is a category.")
+        return _as_category(parser, name, "category", notes)
+    if found.doubt and parser.tolerant:
+        notes.append(found.doubt)
+        return Column(name, "unclear", int(np.isnan(found.values).sum())), None
+    if kind == "number" and not found.unit and is_identifier(parser.cells, name, found.values):
+        missing = int(np.isnan(found.values).sum())
+        repeats = name.lower() != "id" and count_distinct(found.values) <= (len(found.values) - missing) / 4
+        return _as_category(parser, name, "category", notes) if repeats else (Column(name, "id", missing), None)
+    return None
+
+
 def read_column(
     parser: Parser, name: str, kind: Kind | None, target: bool, notes: list[str]
 ) -> tuple[Column, Array | None]:
     """The column and its values. `kind` is the user's choice, if any; a target is never an ID or text."""
+    cells, guessing = parser.cells.frame[name], kind is None and not target
     reading: tuple[Kind, Quantities] | None = None
     if kind is None:
         reading = _quantities(parser, name)
     elif kind in ("number", "date"):
         reading = kind, parser.numbers(name) if kind == "number" else parser.dates(name)
     if reading is None:
-        column, values = _as_category(parser, name, kind or ("category" if target else None), notes)
+        if cells.dtype == pl.Enum and kind != "id":
+            column, values = _as_declared(cells)
+        elif cells.dtype.is_nested() and guessing:
+            return Column(name, "text", cells.null_count()), None
+        else:
+            column, values = _as_category(parser, name, kind or ("category" if target else None), notes)
         varies = column.kind != "category" or len(column.levels) + (column.missing > 0) > 1
     else:
+        if guessing and (instead := _guessed_quantity(parser, name, *reading, notes)):
+            return instead
         found_kind, found = reading
-        gaps = np.isnan(found.values)
-        known = found.values[~gaps] if gaps.any() else found.values
-        missing = len(found.values) - len(known)
-        if (
-            kind is None
-            and not target
-            and found_kind == "number"
-            and not found.unit
-            and _is_numbered(parser, name, known)
-        ):
-            repeats = name.lower() != "id" and _distinct(known) <= len(known) / 4
-            return _as_category(parser, name, "category", notes) if repeats else (Column(name, "id", missing), None)
-        low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-        if kind is None and not target and low == high and missing and not found.bad.any():
+        column = Column(name, found_kind, unit=found.unit, style=found.style).describing(found.values)
+        varies = column.low < column.high
+        if guessing and not varies and column.missing and not found.bad.any():
             return _as_category(parser, name, "category", notes)  # a tick or a blank
-        values, varies = parser.accept(name, found_kind, found, notes), low < high
-        column = Column(name, found_kind, missing, unit=found.unit, style=found.style, low=low, high=high)
-    return (column, values) if varies or target or kind else (Column(name, "constant", column.missing), None)
+        values = parser.accept(name, found_kind, found, notes)
+    return (column, values) if varies or not guessing else (Column(name, "constant", column.missing), None)

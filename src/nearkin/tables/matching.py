@@ -9,8 +9,9 @@ import numpy as np
 from nearkin.errors import InputError
 from nearkin.options import Reading
 from nearkin.tables.categories import UNSEEN, encode
-from nearkin.tables.cells import Array, Cells, as_text, counted, first, is_empty, listing, name_key, quote, suggestion
-from nearkin.tables.columns import Column, Parser, Quantities
+from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, name_key, quote, suggestion
+from nearkin.tables.columns import Column
+from nearkin.tables.parser import Parser
 from nearkin.tables.table import Table
 
 
@@ -57,24 +58,6 @@ def pair_columns(cells: Cells, schema: Schema) -> dict[str, str]:
     return pairs
 
 
-def _in_known_unit(parser: Parser, name: str, column: Column, found: Quantities, notes: list[str]) -> Quantities:
-    if found.unit == column.unit:
-        return found
-    known = found.values[~np.isnan(found.values)]
-    if found.unit == "%" and not column.unit and -1 <= column.low <= column.high <= 1:
-        return found._replace(values=found.values / 100)  # training wrote shares as fractions
-    if column.unit == "%" and not found.unit and column.low > 1 and known.any() and (np.abs(known) <= 1).all():
-        notes.append(f"Training has {quote(column.name)} in percent, so {known.max():g} is taken as {known.max():.0%}.")
-        return found._replace(values=found.values * 100)
-    if found.unit and column.unit:
-        row = first(as_text(parser.cells.frame[name]).str.to_lowercase().str.contains(found.unit, literal=True))
-        raise InputError(
-            f"{parser.cells.at(row, name)} is in {quote(found.unit)}, but training is in {quote(column.unit)}. "
-            "Convert it."
-        )
-    return found
-
-
 def _check_positions(cells: Cells, read: list[tuple[Column, Array]], pairs: dict[str, str]) -> None:
     """With no names to go by, columns that are out of place show only by their values."""
     numbers = [(c, np.nanmedian(values)) for c, values in read if c.kind == "number" and not np.isnan(values).all()]
@@ -98,10 +81,7 @@ def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tupl
                 f"({counted((codes == UNSEEN).sum(), 'row')})."
             )
         return column, codes
-    if column.kind == "date":
-        found = parser.dates(name, column)
-    else:
-        found = _in_known_unit(parser, name, column, parser.numbers(name, column), notes)
+    found = parser.dates(name, column) if column.kind == "date" else parser.numbers(name, column)
     if found.bad.any() and found.bad.sum() > (~np.isnan(found.values)).sum():
         raise InputError(
             f"{parser.complaint(name, column.kind, found)}, as it is in training. Mend it, or leave it empty."
@@ -126,10 +106,9 @@ def conform(cells: Cells, schema: Schema, reading: Reading, also: Sequence[Colum
         )
         raise InputError(
             f"{cells.origin} lacks the column {listing(lacking)}. "
-            f"{hint or 'Add it, even empty, or pass it to --ignore.'}"
+            f"{hint or 'Add it, even empty, or fit again with --ignore.'}"
         )
-    parser = Parser(cells, reading)
-    notes = parser.notes
+    parser, notes = Parser(cells, reading), cells.notes.copy()
     read = [read_as(parser, pairs[column.name], column, notes) for column in columns]
     if not cells.named:
         _check_positions(cells, read, pairs)

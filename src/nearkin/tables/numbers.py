@@ -1,16 +1,20 @@
 """Numbers as people write them: with either decimal mark, thousands marks, signs of currency, and units."""
 
+import re
 from typing import NamedTuple
 
 import polars as pl
 
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
+CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
 _MINUS = r"\-\u2212\u2013"
-_START = rf"^'?(?<open>\()?(?<sign>[+{_MINUS}])?\s?(?<money>{_CURRENCY})?\s?(?<inner>[{_MINUS}(])?"
+_START = (
+    rf"^'?(?<bound>[<>≤≥~≈]=?\s?)?(?<open>\()?(?<sign>[+{_MINUS}])?\s?(?<money>{CURRENCY})?\s?(?<inner>[{_MINUS}(])?"
+)
 _SHAPE = _START + (
     r"(?<digits>\d{1,3}(?:[\s'\u2019]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*)(?<power>[eE][+-]?\d+)?"
-    r"(?<after>-)?\s?(?<unit>[\p{L}\p{Sc}%‰°][\p{L}\p{Sc}%°/²³·^.]{0,11}[23]?)?(?<close>\))?$"
+    r"(?<after>-)?\s?(?<unit>[\p{L}\p{Sc}%‰°][\p{L}\p{Sc}%°/²³·^.]{0,11}[23]?)?(?<close>\))?(?<star>[*†‡+]{1,3})?$"
 )
+MAYBE_GROUPED = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}\.\d{3})")  # a point in this could be a thousands mark
 
 
 def _written_with(decimal: str, thousands: str) -> str:
@@ -18,11 +22,13 @@ def _written_with(decimal: str, thousands: str) -> str:
 
 
 class Readings(NamedTuple):
-    """Each cell's value by either decimal mark, or null where it is no number that way, and its unit."""
+    """Each cell's value by either decimal mark, or null where it is no number that way, and what stands around it."""
 
     point: pl.Series
     comma: pl.Series
-    unit: pl.Series
+    money: pl.Series
+    suffix: pl.Series
+    bound: pl.Series  # whether it has a mark, as <0.5 and 12* do
 
     @property
     def any(self) -> pl.Series:
@@ -59,8 +65,10 @@ def read_numbers(text: pl.Series) -> Readings:
         sound = digits.str.contains(_written_with(decimal, thousands)) & paired & size.is_finite()
         return pl.when(sound).then(pl.when(negative).then(-size).otherwise(size))
 
-    unit = pl.coalesce("unit", "money").str.to_lowercase().str.strip_chars_end(".")
-    return Readings(*parts.select(point=value(".", ","), comma=value(",", "."), unit=unit))
+    bound = pl.any_horizontal(pl.col("bound", "star").is_not_null())
+    return Readings(
+        *parts.select(point=value(".", ","), comma=value(",", "."), money="money", suffix="unit", bound=bound)
+    )
 
 
 def show_number(value: float) -> str:

@@ -7,9 +7,12 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.options import Reading
-from nearkin.tables.cells import Array, Cells, quote
-from nearkin.tables.columns import MEASURED, Column, Kind, Parser
+from nearkin.tables.cells import Array, Cells, listing
+from nearkin.tables.columns import MEASURED, Column, Kind
 from nearkin.tables.kinds import read_column
+from nearkin.tables.parser import Parser
+
+_UNUSED = {"id": "IDs", "text": "free text", "constant": "constant"}
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,23 @@ class Table:
         return next(column for column in self.columns if column.name == name)
 
     def take(self, rows: Array) -> "Table":
-        return replace(self, cells=self.cells.take(rows), values={name: v[rows] for name, v in self.values.items()})
+        """These rows, with columns that tell nothing of the others: no level, and no end of a range."""
+        columns, values = [], {name: cells[rows] for name, cells in self.values.items()}
+        for column in self.columns:
+            if column.kind == "category":
+                codes = np.unique(values[column.name])
+                levels = tuple(column.levels[code] for code in codes[codes >= 0])
+                column, values[column.name] = column.with_levels(levels, values[column.name])
+            elif column.kind in MEASURED:
+                column = column.describing(values[column.name])
+            columns.append(column)
+        return replace(self, cells=self.cells.take(rows), columns=tuple(columns), values=values)
 
-    def discreet(self, shown: Collection[str]) -> "Table":
-        """With the values of the `shown` columns alone, and no note that quotes a cell or the file's path."""
-        hidden = [column.name for column in self.columns if column.kind in MEASURED and column.name not in shown]
-        columns = tuple(Column(c.name, "id", c.missing) if c.name in hidden else c for c in self.columns)
-        notes = [
-            note for note in self.notes if not note.startswith((self.cells.origin, *(f"In {quote(n)}" for n in hidden)))
-        ]
-        return replace(self, columns=columns, notes=notes)
+    def left_out(self) -> list[str]:
+        """A sentence on the columns that are not compared, if there are any."""
+        groups = {label: [c.name for c in self.columns if c.kind == kind] for kind, label in _UNUSED.items()}
+        parts = [f"{listing(names)} ({label})" for label, names in groups.items() if names]
+        return [f"Left out of the distance: {'; '.join(parts)}."] if parts else []
 
     def usable(self, columns: Collection[Column]) -> Array:
         """The rows with a value in any of these columns."""
@@ -48,13 +58,17 @@ class Table:
 
 
 def type_table(
-    cells: Cells, reading: Reading, kinds: Mapping[str, Kind], ignored: Collection[str] = (), target: str | None = None
+    cells: Cells,
+    reading: Reading,
+    kinds: Mapping[str, Kind],
+    ignored: Collection[str] = (),
+    target: str | None = None,
+    tolerant: bool = False,
 ) -> Table:
     """Read each column that is not ignored, as its kind in `kinds` or else as its cells suggest."""
     if cells.frame.is_empty():
         raise InputError(f"{cells.origin} has no rows. If its one line is data, pass --no-header.")
-    parser = Parser(cells, reading)
-    notes = parser.notes
+    parser, notes = Parser(cells, reading, tolerant), cells.notes.copy()
     read = [
         read_column(parser, name, kinds.get(name), name == target, notes)
         for name in cells.frame.columns

@@ -4,38 +4,42 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.tables import limits
-from nearkin.tables.cells import Cells, quote
-from nearkin.tables.grid import Grid, Request, find_table
-from nearkin.tables.numbers import read_numbers
+from nearkin.tables.cells import Array, Cells, Request, quote, tidy_names
+from nearkin.tables.grid import Grid
+from nearkin.tables.layout import Layout, find_layout
+from nearkin.tables.numbers import MAYBE_GROUPED, read_numbers
+from nearkin.tables.tidying import tidy_blocks
 
 BLOCK = 1 << 21  # characters
-HEAD = 1 << 23  # bytes from which the encoding is judged
+_WORTH_POLARS = 1 << 14  # characters
+_SAMPLE_CELLS = 20_000  # from which a long file's columns are taken for numbers
+_WHOLE, _DECIMAL = (
+    re.compile(r"-?(?:0|[1-9][0-9]{0,14})"),
+    re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"),
+)
 _SEPARATORS = "\t;|, "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_ARFF_NAME = re.compile(r"""^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", re.I | re.M)
 
 
 class _Dialect(NamedTuple):
     separator: str
     quote: str = '"'
-    escape: str | None = None
 
-    def records(self, lines: Iterable[str]) -> Any:
+    def records(self, lines: Iterable[str], strict: bool = False) -> Any:
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
-        return csv.reader(
-            lines, delimiter=self.separator, quotechar=self.quote, escapechar=self.escape, skipinitialspace=True
-        )
+        return csv.reader(lines, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True, strict=strict)
 
 
 def _choose_dialect(text: str, request: Request) -> _Dialect:
@@ -75,41 +79,35 @@ def _choose_dialect(text: str, request: Request) -> _Dialect:
     return _Dialect(best if merits.get(best, (0,))[0] else ",", mark)
 
 
-def _rectangle(text: str, dialect: _Dialect, line: int) -> Grid | None:
-    """The quick way, if each line is one well-formed record and all have the same number of cells."""
-    if dialect.separator == " " or dialect.escape or not dialect.separator.isascii() or len(text) < 1 << 14:
+def _parse(source: bytes | Path, skipped: int, types: Sequence[Any], dialect: _Dialect) -> pl.LazyFrame:
+    schema = {str(at): kind for at, kind in enumerate(types)}
+    marks: dict[str, Any] = {"separator": dialect.separator, "quote_char": dialect.quote}
+    return pl.scan_csv(source, has_header=False, skip_lines=skipped, schema=schema, glob=False, **marks)
+
+
+def _rectangle(source: bytes | Path, skipped: int, types: Sequence[Any], dialect: _Dialect, line: int) -> Grid | None:
+    """The quick way, if each line after the first `skipped` is one well-formed record whose cells fit these types."""
+    if dialect.separator == " " or not dialect.separator.isascii() or not 1 < len(types) <= limits.COLUMNS:
         return None
-    data = text.encode()
-    lines = pl.read_lines(data).to_series()
-    width, lengths = len(next(dialect.records([lines[0]]), [])), lines.str.len_bytes()
-    if not 1 < width <= limits.COLUMNS or (lengths > limits.CELL_CHARACTERS).any():
+    mark, separator = dialect.quote, pl.escape_regex(dialect.separator)
+    try:
+        frame = _parse(source, skipped, types, dialect).collect()
+    except pl.exceptions.PolarsError:
         return None
-    bare = lines  # without quoted parts, so that every separator counts
-    if quoted := dialect.quote in text:
-        mark, separator = dialect.quote, pl.escape_regex(dialect.separator)
+    text = pl.concat([pl.Series([""]), *(column for column in frame if column.dtype == pl.String)])
+    if text.str.contains_any(["\0", "\r", "\n"]).any() or (text.str.len_bytes() > limits.CELL_CHARACTERS).any():
+        return None
+    # Polars pads a short line, and is lax about stray quotes, so where either is possible the lines are looked at.
+    sizes, unfinished = np.full(len(frame), len(types)), frame[:, -1].is_null()
+    has_quotes = text.str.contains(mark, literal=True).any()
+    if has_quotes or unfinished.any():
+        lines = pl.read_lines(source, glob=False).to_series().slice(skipped)
         cell = f"(?:{mark}(?:[^{mark}]|{mark}{mark})*{mark}|[^{mark}{separator}]*)"
-        if not lines.str.contains(f"^{cell}(?:{separator}{cell})*$").all():
+        if len(lines) != len(frame) or (has_quotes and not lines.str.contains(f"^{cell}(?:{separator}{cell})*$").all()):
             return None
-        bare = lines.str.replace_all(f"{mark}[^{mark}]*{mark}", "")
-
-    def counts(some: pl.Series) -> pl.Series:
-        return some.str.count_matches(dialect.separator, literal=True)
-
-    total = counts(bare).sum() if quoted else np.count_nonzero(np.frombuffer(data, np.uint8) == ord(dialect.separator))
-    if total != len(lines) * (width - 1):
-        return None
-    frame = pl.read_csv(
-        data,
-        has_header=False,
-        separator=dialect.separator,
-        quote_char=dialect.quote if quoted else None,
-        schema=dict.fromkeys(map(str, range(width)), pl.String),
-        truncate_ragged_lines=True,
-    )
-    # With the right total, no line is too long unless another is too short, and that one has no last cell.
-    if len(frame) != len(lines) or (counts(bare.filter(frame[:, -1].is_null())) < width - 1).any():
-        return None
-    return Grid(frame, np.arange(line, line + len(frame)), np.full(len(frame), width))
+        bare = lines.filter(unfinished).str.replace_all(f"{mark}[^{mark}]*{mark}", "")
+        sizes[unfinished.to_numpy()] = bare.str.count_matches(dialect.separator, literal=True) + 1
+    return Grid(frame, np.arange(line, line + len(frame)), sizes)
 
 
 def _unclosed() -> str:
@@ -119,7 +117,8 @@ def _unclosed() -> str:
 def _any_shape(text: str, rest: Iterator[str], dialect: _Dialect, line: int, origin: str) -> tuple[Grid, int]:
     """Also returns the lines read: a quoted cell may run on into `rest`."""
     count = text.count("\n") + (not text.endswith("\n"))
-    reader, records, lines = dialect.records(chain(io.StringIO(text), rest, iter(_unclosed, ""))), list[list[str]](), []
+    read, records, lines = list[str](), list[list[str]](), []
+    reader = dialect.records(read.append(each) or each for each in chain(io.StringIO(text), rest, iter(_unclosed, "")))  # type: ignore[func-returns-value]
     while (start := reader.line_num) < count:
         try:
             record = next(reader)
@@ -128,7 +127,7 @@ def _any_shape(text: str, rest: Iterator[str], dialect: _Dialect, line: int, ori
                 f"{origin}, line {line + start} has a quote that is never closed, or a cell of over "
                 f"{limits.CELL_CHARACTERS:,} characters. Mend the line."
             ) from None
-        if reader.line_num > start + 1 and any(_swallows_rows(cell, dialect, records) for cell in record):
+        if reader.line_num > start + 1 and _swallows_rows(read[start:], dialect):
             raise InputError(
                 f"{origin}, line {line + start} has a quote that is not closed before the next row. Mend the line."
             )
@@ -136,7 +135,7 @@ def _any_shape(text: str, rest: Iterator[str], dialect: _Dialect, line: int, ori
         lines.append(line + start)
     sizes = np.array([len(record) for record in records], int)
     width = max(sizes.max(), 1)
-    if width > limits.COLUMNS or width * len(records) > 50 * max(sizes.sum(), 1 << 20):
+    if width > limits.COLUMNS or limits.is_mostly_empty(width * len(records), sizes.sum()):
         raise InputError(
             f"{origin}, line {lines[sizes.argmax()]} has {width:,} cells, far more than its table can have."
         )
@@ -145,18 +144,24 @@ def _any_shape(text: str, rest: Iterator[str], dialect: _Dialect, line: int, ori
     return Grid(frame, np.array(lines), sizes.clip(1)), reader.line_num
 
 
-def _swallows_rows(cell: str, dialect: _Dialect, records: list[list[str]]) -> bool:
-    inner = [part for part in cell.split("\n")[1:] if part.strip()]
-    width = len(records[-1]) if records else 0
-    return (
-        width > 1
-        and bool(inner)
-        and all(part.count(dialect.separator) >= width - 1 for part in inner[:3])
-        and (width > 3 or len(inner) > 2)
-    )
+def _swallows_rows(lines: list[str], dialect: _Dialect) -> bool:
+    """For a record of several lines: whether a stray quote ran on until it met the opening quote of a later cell."""
+    try:
+        list(
+            dialect.records(
+                (
+                    re.sub(f"{dialect.quote} +(?={re.escape(dialect.separator)}|$)", dialect.quote, line)
+                    for line in lines
+                ),
+                strict=True,
+            )
+        )
+    except csv.Error:
+        return True
+    return False
 
 
-def _line(stream: IO[str], origin: str) -> str:
+def read_line(stream: IO[str], origin: str) -> str:
     line = stream.readline(limits.LINE_CHARACTERS)
     if len(line) == limits.LINE_CHARACTERS:
         raise InputError(f"{origin} has a line of over {limits.LINE_CHARACTERS:,} characters. Is it a table?")
@@ -169,57 +174,54 @@ def _grids(text: str, stream: IO[str], dialect: _Dialect, line: int, origin: str
             raise InputError(
                 f"{origin} is not a text table: it holds NUL characters. If it is UTF-32, pass --encoding."
             )
-        if grid := _rectangle(text, dialect, line):
+        width = len(next(dialect.records([text[: text.find("\n")][: limits.CELL_CHARACTERS]]), []))
+        if len(text) > _WORTH_POLARS and (grid := _rectangle(text.encode(), 0, [pl.String] * width, dialect, line)):
             count = len(grid.lines)
         else:
-            grid, count = _any_shape(text, iter(lambda: _line(stream, origin), ""), dialect, line, origin)
+            grid, count = _any_shape(text, iter(lambda: read_line(stream, origin), ""), dialect, line, origin)
         yield grid
-        line, text = line + count, stream.read(BLOCK) + _line(stream, origin)
+        line, text = line + count, stream.read(BLOCK) + read_line(stream, origin)
 
 
-def _arff(text: str, stream: IO[str], request: Request) -> Iterator[Cells]:
-    declared, data = re.split(r"(?im)^\s*?@data.*\n?", text, maxsplit=1)
-    if re.search(r"(?m)^\s*\{", data):
-        raise InputError(
-            f"{request.origin} is a sparse ARFF file, which is not supported. Save it as dense ARFF or CSV."
-        )
-    names = ",".join(
-        "'" + "".join(name).replace("\\", "\\\\").replace("'", "\\'") + "'" for name in _ARFF_NAME.findall(declared)
-    )
-    line = text.count("\n", 0, len(text) - len(data))
-    dialect = _Dialect(",", '"' if '"' in data and "'" not in data else "'", "\\")
-    table = names.replace("'", dialect.quote) + "\n" + re.sub(r"(?m)^%.*", "", data)
-    yield from find_table(_grids(table, stream, dialect, line, request.origin), request, ",")
+def _number_type(sample: pl.Series) -> Any:
+    """The type of a column whose first cells are numbers that can be read in one way only, and otherwise String."""
+    cells = [cell for cell in sample.to_list() if cell]
+    if cells and all(map(_WHOLE.fullmatch, cells)):
+        return pl.Int64
+    plain = cells and all(map(_DECIMAL.fullmatch, cells)) and not all(map(MAYBE_GROUPED.fullmatch, cells))
+    return pl.Float64 if plain else pl.String
 
 
-def open_text(stream: "io.BufferedReader[Any]", request: Request) -> IO[str]:
-    encoding = request.reading.encoding
-    if encoding is None:
-        head = stream.peek()
-        head = (
-            head[: len(head) - 4096].rpartition(b"\n")[0] + b"\n"
-            if len(head) >= HEAD and b"\0" not in head[:4096]
-            else head
-        )
-        guess = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-        if guess is None:
-            raise UnicodeError
-        encoding = guess.encoding
-    try:
-        return io.TextIOWrapper(stream, encoding)
-    except LookupError:
-        raise InputError(
-            f"--encoding {quote(encoding)} is unknown. Use a name such as utf-8, gbk or shift_jis."
-        ) from None
+def _read_directly(path: Path, head: Grid, layout: Layout, dialect: _Dialect, request: Request) -> Cells | None:
+    """A long clean file in one pass, with its numbers parsed as they are read. None if it proves not to be clean."""
+    sample = head.take(slice(layout.start, layout.start + 20 + _SAMPLE_CELLS // layout.width))
+    if not len(sample.lines) or sample.frame.width != layout.width or request.reading.decimal == "comma":
+        return None
+    types, line = list(map(_number_type, sample.frame)), int(sample.lines[0])
+    grid = _rectangle(path, line - 1, types, dialect, line)
+    if grid is None or len(grid.lines) < len(head.lines) - layout.start:  # old Mac line ends make one long line
+        return None
+    places = {name: at for at, name in enumerate(tidy_names(layout.header or [None] * layout.width))}
+
+    def reread(names: Sequence[str], lines: Array) -> pl.DataFrame:
+        text = _parse(path, line - 1, [pl.String] * layout.width, dialect)
+        return text.select(pl.nth(places[name]).alias(name) for name in names).collect()[lines - line]
+
+    (cells,) = tidy_blocks([grid], layout, request, dialect.separator)
+    return replace(cells, reread=reread)
 
 
-def read_text(stream: IO[str], request: Request) -> Iterator[Cells]:
+def read_text(stream: IO[str], request: Request, path: Path | None) -> Iterator[Cells]:
+    """`path` is the stream's file, if that is plain UTF-8."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
-    text = stream.read(BLOCK).removeprefix("\ufeff") + _line(stream, request.origin)
-    if re.match(r"(?i)\s*(?:%.*\s*)*+@relation", text) and re.search(r"(?im)^\s*?@data", text):
-        return _arff(text, stream, request)
+    whole = path if path and request.expected is None and path.stat().st_size > BLOCK else None
+    text = stream.read(BLOCK // 8 if whole else BLOCK).removeprefix("\ufeff") + read_line(stream, request.origin)
     try:
         dialect = _choose_dialect(text, request)
     except csv.Error:
         raise InputError(f"{request.origin} has a cell of over {limits.CELL_CHARACTERS:,} characters.") from None
-    return find_table(_grids(text, stream, dialect, 1, request.origin), request, dialect.separator)
+    grids = _grids(text or "\n", stream, dialect, 1, request.origin)
+    layout = find_layout(head := next(grids), request)
+    if whole and (cells := _read_directly(whole, head, layout, dialect, request)):
+        return iter([cells])
+    return tidy_blocks(chain([head.take(slice(layout.start, None))], grids), layout, request, dialect.separator)

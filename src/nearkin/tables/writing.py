@@ -1,10 +1,14 @@
 """Writes results so that nothing is lost, and the user's text stays text."""
 
 import contextlib
+import io
 import os
+import signal
 import stat
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -12,9 +16,10 @@ from typing import IO, Any
 import polars as pl
 
 from nearkin.errors import InputError, note
-from nearkin.tables.cells import change_text, listing
+from nearkin.tables.cells import as_text, change_text, listing
 
-_SHEET_ROWS = 1_048_575
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
+_OTHER_FORMATS = "Write CSV or Parquet instead."
 # A lone sign, a signed number or a run of signs is a label or a value, and no spreadsheet runs it.
 _FORMULA = r"^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|^[\t\r]"
 _HARMLESS = r"^(?:[-+]+|[=@]|[-+][\d.,]+(?:[eE][-+]?\d+)?%?)$"
@@ -31,30 +36,75 @@ def check_destination(path: Path, inputs: Iterable[Any], suffixes: Iterable[str]
             raise InputError(f"{path} is one of the inputs, and would be lost. Choose another name for the output.")
 
 
+class _Terminated(BaseException):
+    """Carries a signal's number up the stack, so that drafts are removed on the way."""
+
+
+@contextlib.contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP end a process at once. If nobody else handles them, this ends it after the block is left."""
+
+    def terminate(number: int, _: Any) -> None:
+        raise _Terminated(number)
+
+    fatal = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    ours = [number for number in fatal if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    try:
+        try:
+            for number in ours:
+                signal.signal(number, terminate)
+            yield
+        finally:
+            for number in ours:
+                signal.signal(number, signal.SIG_DFL)
+    except _Terminated as ended:
+        signal.raise_signal(ended.args[0])
+        raise
+
+
+def _inherit_rights(draft: Path, old: os.stat_result) -> None:
+    """Where the group cannot be kept, its rights are not handed to another."""
+    mode = stat.S_IMODE(old.st_mode)
+    if hasattr(os, "chown"):
+        try:
+            os.chown(draft, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+        except PermissionError:
+            mode &= ~stat.S_IRWXG
+    draft.chmod(mode)
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is whole and on the disk."""
-    try:
-        target = path.resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".nearkin-") as folder:
-            draft = Path(folder, "draft")
+    target = path.resolve()
+    draft = target.with_name(f".nearkin-{os.urandom(8).hex()}")  # beside it, so as to get the folder's usual rights
+    with _cleaning_up_on_signals():
+        try:
+            draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
             with draft.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+                _inherit_rights(draft, target.stat())
             draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from None
+        finally:
+            with contextlib.suppress(OSError):
+                draft.unlink()
 
 
 def flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """With lists as text, for formats that have none."""
-    columns = [
-        column.cast(pl.List(pl.String)).list.join("|") if column.dtype == pl.List else column for column in frame
-    ]
-    return pl.DataFrame([column if column.dtype.is_numeric() else column.cast(pl.String) for column in columns])
+    """With all but numbers as text, for formats that have no other types."""
+
+    def text(column: pl.Series) -> pl.Series:
+        if column.dtype.is_nested():
+            return column.cast(pl.List(pl.String)).list.join("|")
+        return column if column.dtype == pl.String else as_text(column)
+
+    return pl.DataFrame([column if column.dtype.is_numeric() else text(column) for column in frame])
 
 
 def _disarm(text: pl.Series) -> pl.Series:
@@ -80,26 +130,56 @@ def _write_json_lines(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    with tempfile.TemporaryDirectory() as folder:  # batches wait on disk, so that memory stays bounded
-        parts = []
-        for number, frame in enumerate(frames):
-            parts.append(Path(folder, str(number)))
-            frame.write_ipc(parts[-1])
-        pl.concat([pl.scan_ipc(part) for part in parts], how="diagonal_relaxed").sink_parquet(file)
+    import pyarrow.parquet
+
+    with tempfile.TemporaryFile() as waiting:  # batches wait on disk until the columns' types are known
+        shapes, sizes = [], []
+        for frame in frames:
+            plain = frame.cast({pl.Enum: pl.String})
+            shapes.append(plain.clear())
+            sizes.append(waiting.write(plain.serialize()))
+        shape = pl.concat(shapes, how="diagonal_relaxed")
+        waiting.seek(0)
+        with pyarrow.parquet.ParquetWriter(file, shape.to_arrow().schema, compression="zstd") as writer:
+            for size in sizes:
+                batch = pl.DataFrame.deserialize(io.BytesIO(waiting.read(size)))
+                writer.write_table(pl.concat([shape, batch], how="diagonal_relaxed").to_arrow())
+
+
+def _write_cell(sheet: Any, line: int, column: int, cell: Any) -> None:
+    if isinstance(cell, int | Decimal) and len(str(cell).strip("-")) > _SHEET_DIGITS:
+        cell = str(cell)
+    if not isinstance(cell, str):
+        sheet.write(line, column, cell)
+    elif len(cell) > _CELL_CHARACTERS:
+        raise InputError(f"A sheet's cell holds at most {_CELL_CHARACTERS:,} characters. {_OTHER_FORMATS}")
+    elif cell.startswith("<r>") and cell.endswith("</r>"):  # XlsxWriter would take it for its own XML
+        sheet.write_rich_string(line, column, "<", "r", cell[2:])
+    else:
+        sheet.write_string(line, column, cell)
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(file, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
+    with tempfile.TemporaryDirectory() as folder:
+        packed = io.BytesIO()
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": folder})
         sheet, line = book.add_worksheet(), 0
-        for frame in map(flat, frames):
-            for row in chain([] if line else [frame.columns], frame.iter_rows()):
-                if line > _SHEET_ROWS:
-                    raise InputError(f"A sheet holds at most {_SHEET_ROWS:,} rows. Write CSV or Parquet instead.")
-                for column, cell in enumerate(row):
-                    (sheet.write_string if isinstance(cell, str) else sheet.write)(line, column, cell)
-                line += 1
+        try:
+            for frame in map(flat, frames):
+                if frame.width > _SHEET_COLUMNS or max(line, 1) + len(frame) > _SHEET_ROWS:
+                    raise InputError(
+                        f"A sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. {_OTHER_FORMATS}"
+                    )
+                for row in chain([] if line else [frame.columns], frame.iter_rows()):
+                    for column, cell in enumerate(row):
+                        _write_cell(sheet, line, column, cell)
+                    line += 1
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+    file.write(packed.getbuffer())
 
 
 WRITERS = {".csv": write_csv, ".parquet": _write_parquet, ".jsonl": _write_json_lines, ".xlsx": _write_workbook}
