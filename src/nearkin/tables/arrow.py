@@ -24,9 +24,11 @@ def index_columns(schema: Any) -> list[str]:
     return [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)]
 
 
-def arrow_series(column: Any) -> pl.Series:
+def arrow_series(column: Any, metadata: Any = None) -> pl.Series:
+    """A field's `metadata` may name an extension type, such as pandas' periods."""
     if not pyarrow.types.is_dictionary(column.type):
-        return series_of(pl.DataFrame(pyarrow.table([column], ["cells"])).to_series())
+        schema = pyarrow.schema([pyarrow.field("cells", column.type, metadata=metadata)])
+        return series_of(pl.DataFrame(pyarrow.table([column], schema=schema)).to_series())
     whole = column.unify_dictionaries().combine_chunks()
     return categorical(arrow_series(whole.dictionary), arrow_series(whole.indices))
 
@@ -38,11 +40,11 @@ def arrow_columns(table: Any, first_row: int = 0) -> Iterator[tuple[str, pl.Seri
         if isinstance(steps, dict) and steps["name"] is not None:  # a range is stored as its start and step
             yield steps["name"], pl.Series(steps["start"] + steps["step"] * (first_row + np.arange(len(table))))
     categories = {about["field_name"] for about in described if about["pandas_type"] == "categorical"}
-    for name, column in sorted(
-        zip(table.column_names, table.columns, strict=True), key=lambda pair: pair[0] not in index
+    for field, column in sorted(
+        zip(table.schema, table.columns, strict=True), key=lambda pair: pair[0].name not in index
     ):
-        if not re.fullmatch(r"__index_level_\d+__", name):
-            cells = arrow_series(column)
+        if not re.fullmatch(r"__index_level_\d+__", name := field.name):
+            cells = arrow_series(column, field.metadata)
             if name in categories and cells.dtype != pl.Enum:  # Parquet keeps a dictionary only of text
                 levels = cells.drop_nulls().unique().sort()
                 cells = categorical(levels, (cells.rank("dense") - 1))

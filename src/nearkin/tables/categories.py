@@ -5,13 +5,13 @@ The work is on a column's distinct spellings, which are few, so it is plain Pyth
 
 import re
 import unicodedata
-from collections import defaultdict
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
-from nearkin.tables.cells import Array
+from nearkin.tables.cells import Array, as_text
 from nearkin.tables.gaps import find_gaps
 
 MISSING, UNSEEN = -1, -2  # in place of a level's number
@@ -26,6 +26,32 @@ class Levels(NamedTuple):
     names: tuple[str, ...]  # in the order of their keys
     cased: bool
     merged: list[list[str]]  # the spellings that became one
+
+
+class Spellings(NamedTuple):
+    """A column's distinct cells, unpadded, and each cell's place among them. The last is None, for an empty cell."""
+
+    texts: pl.Series
+    places: Array
+
+    @staticmethod
+    def of(cells: pl.Series) -> "Spellings":
+        if not isinstance(cells.dtype, pl.Categorical):
+            cells = (cells if cells.dtype == pl.String else as_text(cells)).cast(text_dictionary())
+        texts = as_text(cast("pl.Categorical", cells.dtype).categories.to_series()).extend_constant(None, 1)
+        return Spellings(texts, cells.to_physical().fill_null(len(texts) - 1).to_numpy())
+
+    def counts(self) -> dict[str, int]:
+        counts = Counter[str]()
+        for text, count in zip(self.texts.to_list(), np.bincount(self.places).tolist(), strict=False):
+            if text and count:
+                counts[text] += count
+        return counts
+
+
+def text_dictionary() -> pl.Categorical:
+    """A type for text that stores each spelling once. Unlike an Enum, it declares nothing."""
+    return pl.Categorical(pl.Categories.random())
 
 
 def _key(spelling: str, cased: bool) -> str:
@@ -56,9 +82,9 @@ def _case_matters(counts: dict[str, int], folded: dict[str, list[str]]) -> bool:
     return False
 
 
-def find_levels(text: pl.Series, name: str) -> Levels:
+def find_levels(spellings: Spellings, name: str) -> Levels:
     """A level is named by its commonest spelling."""
-    counts = dict(text.alias("spelling").drop_nulls().value_counts().iter_rows())
+    counts = spellings.counts()
     for gap in find_gaps(counts, name):
         del counts[gap]
     groups = _groups(counts, False)
@@ -84,14 +110,11 @@ def _synonyms(keyed: dict[str, int]) -> dict[str, int]:
     return {word: codes[meaning] for word, meaning in _MEANINGS.items() if meaning in codes}
 
 
-def encode(text: pl.Series, levels: tuple[str, ...], cased: bool) -> Array:
+def encode(spellings: Spellings, levels: tuple[str, ...], cased: bool) -> Array:
     """Each cell's level, MISSING or UNSEEN."""
-    distinct = text.drop_nulls().unique()
-    spellings, codes = distinct.to_list(), {level: code for code, level in enumerate(levels)}
-    if others := [spelling for spelling in spellings if spelling not in codes]:
+    texts, codes = spellings.texts.to_list(), {level: code for code, level in enumerate(levels)}
+    if others := [text for text in texts if text is not None and text not in codes]:
         keyed, gaps = {_key(level, cased): code for level, code in codes.items()}, find_gaps([*levels, *others])
         keyed = _synonyms(keyed) | keyed
         codes |= {other: keyed.get(_key(other, cased), MISSING if other in gaps else UNSEEN) for other in others}
-    places = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    encoded: Array = np.array([*(codes[spelling] for spelling in spellings), MISSING], np.int32)[places]
-    return encoded
+    return np.array([codes.get(text, MISSING) for text in texts], np.int32).take(spellings.places)

@@ -31,8 +31,8 @@ class Cells:
 
     def spelt(self, names: Sequence[str]) -> pl.DataFrame:
         """These columns as the source has them: 007 is not yet 7."""
-        frame = self.frame[list(names)]
-        parsed = [column.name for column in frame if self.reread and column.dtype != pl.String]
+        frame = self.frame[list(names)].cast({pl.Categorical: pl.String})
+        parsed = [column.name for column in frame if self.reread and column.dtype.is_numeric()]
         return frame.with_columns(self.reread(parsed, self.lines)) if self.reread and parsed else frame
 
     def text(self, name: str) -> pl.Series:
@@ -121,7 +121,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def empty_cells(cells: pl.Series) -> Array:
-    if cells.dtype == pl.String:
+    if cells.dtype in (pl.String, pl.Categorical):
         cells = as_text(cells)
     return (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_null().to_numpy()
 

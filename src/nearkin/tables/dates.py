@@ -162,13 +162,15 @@ def days_from_numbers(numbers: Array) -> Array:
 
 def are_dates(name: str, numbers: Array) -> bool:
     """Whether a column of numbers stands for dates: by its name, or since all are valid as 20240131 is."""
-    read = days_from_numbers if _DATE_NAME.search(name) else _compact_days
-    if read is _compact_days and numbers[0] < 1e7:
+    named = bool(_DATE_NAME.search(name))
+    if not named and numbers[0] < 1e7:  # usually the first cell tells
         return False
     known = numbers[~np.isnan(numbers)]
-    if read is _compact_days and not (known.min() > 1e7 and len(np.unique(known[:1000])) > 2):
+    if named:
+        return bool(np.isnan(days_from_numbers(known)).mean() <= 0.02)
+    if known.min() < 1e7 or len(np.unique(known[:1000])) <= 2:
         return False
-    return not (np.isnan(read(known[:64])).any() or np.isnan(read(known)).any())
+    return not (np.isnan(_compact_days(known[:64])).any() or np.isnan(_compact_days(known)).any())
 
 
 def native_dates(cells: pl.Series) -> pl.Series | None:

@@ -59,13 +59,13 @@ def _stands_apart(frame: pl.DataFrame, values: Array) -> bool:
 def is_identifier(cells: Cells, name: str, values: Array) -> bool:
     if (values[:64] % 1 > 0).any():
         return False
-    known = values[~np.isnan(values)]
-    if not len(known) or known.min() < 0 or (known != np.floor(known)).any():
+    known = values[~np.isnan(values)] if np.isnan(values.min()) else values
+    count, width = len(known), known.max() - known.min() + 1
+    if known.min() < 0 or (width < 0.8 * count and not ID_NAME.search(name)) or (known != np.floor(known)).any():
         return False
     if ID_NAME.search(name):
         return True
-    count, width = len(known), known.max() - known.min() + 1
-    if width < 0.8 * count or (distinct := count_distinct(known)) < 0.8 * count:
+    if (distinct := count_distinct(known)) < 0.8 * count:
         return False
     if _SURE_NAME.search(name) or _is_padded(cells.frame[name]):
         return True

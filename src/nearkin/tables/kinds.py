@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nearkin.tables.categories import MISSING, declared_levels, encode, find_levels
+from nearkin.tables.categories import MISSING, Spellings, declared_levels, encode, find_levels
 from nearkin.tables.cells import Array, as_text, listing, quote
 from nearkin.tables.columns import WHOLE, Column, Kind
 from nearkin.tables.dates import are_dates, like_date
@@ -50,7 +50,7 @@ def _quantities(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
         return "number", parser.numbers(name)
     if cells.dtype.is_temporal():
         return "date", parser.dates(name)
-    if name in parser.plain:
+    if parser.plain(name) is not None:
         return _as_numbers(parser, name)
     if cells.dtype != pl.String:
         return None
@@ -65,29 +65,31 @@ def _quantities(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
     return None
 
 
-def _kind_of_words(name: str, text: pl.Series, levels: int) -> Kind:
-    count = text.count()
+def _kind_of_words(name: str, spellings: Spellings, levels: int) -> Kind:
+    uses = np.bincount(spellings.places, minlength=len(spellings.texts)) * spellings.texts.is_not_null().to_numpy()
+    count = int(uses.sum())
     unique, varied = levels == count >= 6, levels > max(count / 2, 20)
     if ID_NAME.search(name) and (levels > count / 4 or name.lower() == "id"):
         return "id"
     if unique or varied or levels > max(count / 10, 20):
-        spaces = float(np.mean(text.drop_nulls().str.count_matches(" ", literal=True).to_numpy()))
+        spaces = (spellings.texts.str.count_matches(" ", literal=True).fill_null(0).to_numpy() * uses).sum() / count
         if unique or varied or spaces > 5:
-            return "id" if spaces < 0.1 and levels >= 0.95 * len(text) else "text"
+            return "id" if spaces < 0.1 and levels >= 0.95 * len(spellings.places) else "text"
     return "category"
 
 
 def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str]) -> tuple[Column, Array | None]:
-    text = parser.cells.text(name)
-    if kind is None and len(text) > _MANY and (distinct := text.drop_nulls().n_unique()) > _MANY:
-        kind = _kind_of_words(name, text, distinct)
+    cells = parser.cells.frame[name]
+    spellings = Spellings.of(parser.cells.text(name) if cells.dtype.is_numeric() else cells)
+    if kind is None and len(spellings.texts) > _MANY:
+        kind = _kind_of_words(name, spellings, spellings.texts.count())
     if kind not in ("id", "text"):
-        levels = find_levels(text, name)
-        if kind is None and levels.names:
-            kind = _kind_of_words(name, text, len(levels.names))
+        levels = find_levels(spellings, name)
+        if kind is None and (len(levels.names) > 5 or (levels.names and ID_NAME.search(name))):
+            kind = _kind_of_words(name, spellings, len(levels.names))
     if kind in ("id", "text"):
-        return Column(name, kind, text.null_count()), None
-    codes = encode(text, levels.names, levels.cased)
+        return Column(name, kind, int(spellings.texts.is_null().to_numpy()[spellings.places].sum())), None
+    codes = encode(spellings, levels.names, levels.cased)
     if levels.merged:
         groups = "; ".join(listing(group) for group in levels.merged[:3]) + "; ..." * (len(levels.merged) > 3)
         notes.append(f"In {quote(name)}, these spellings are one value: {groups}.")
@@ -97,17 +99,17 @@ def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str])
         )
     if levels.cased:
         notes.append(f"In {quote(name)}, codes that differ only in case are different values.")
-    return Column(name, "category", int((codes == MISSING).sum()), levels.names, levels.cased), codes
+    return Column(name, "category", int(np.count_nonzero(codes == MISSING)), levels.names, levels.cased), codes
 
 
 def _as_declared(cells: pl.Series) -> tuple[Column, Array | None]:
-    levels, text = declared_levels(cells), cells.cast(pl.String)
+    levels = declared_levels(cells)
     whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", level) for level in levels.names)
     column = Column(
-        cells.name, "category", text.null_count(), levels.names, levels.cased, style=WHOLE if whole else None
+        cells.name, "category", cells.null_count(), levels.names, levels.cased, style=WHOLE if whole else None
     )
     order = tuple(cells.drop_nulls().unique().sort())
-    return replace(column, order=order), encode(text, levels.names, levels.cased)
+    return replace(column, order=order), encode(Spellings.of(cells), levels.names, levels.cased)
 
 
 def _guessed_quantity(

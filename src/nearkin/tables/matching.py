@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.options import Reading
-from nearkin.tables.categories import UNSEEN, encode
+from nearkin.tables.categories import UNSEEN, Spellings, encode
 from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, name_key, quote, suggestion
 from nearkin.tables.columns import Column
 from nearkin.tables.parser import Parser
@@ -72,10 +72,10 @@ def _check_positions(cells: Cells, read: list[tuple[Column, Array]], pairs: dict
 def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tuple[Column, Array]:
     """The values of one column of new rows, and the column with any spelling that they settled."""
     if column.kind == "category":
-        text = as_text(parser.cells.frame[name])
-        codes = encode(text, column.levels, column.cased)
+        cells = parser.cells.frame[name]
+        codes = encode(Spellings.of(cells), column.levels, column.cased)
         if (codes == UNSEEN).any():
-            unseen = text.filter(codes == UNSEEN).unique(maintain_order=True).to_list()
+            unseen = as_text(cells.filter(codes == UNSEEN)).unique(maintain_order=True).to_list()
             notes.append(
                 f"Training has no {listing(unseen)} in {quote(column.name)} "
                 f"({counted((codes == UNSEEN).sum(), 'row')})."

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.compiled.threads import spread
 from nearkin.errors import InputError
 from nearkin.options import Reading
 from nearkin.tables import units
@@ -32,13 +31,14 @@ class Quantities(NamedTuple):
 
 
 def _plain_numbers(cells: pl.Series) -> Array | None:
-    if not (cells.dtype == pl.String or cells.dtype.is_numeric()):
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64).to_numpy()
+    if cells.dtype != pl.String:
         return None
     for part in [cells.head(64), cells] if len(cells) > 1000 else [cells]:  # words show in the first cells
         if (cast := part.cast(pl.Float64, strict=False)).null_count() != part.null_count():
             return None
-    values = cast.to_numpy()
-    return None if cells.dtype == pl.String and np.isinf(values).any() else values
+    return None if np.isinf(values := cast.to_numpy()).any() else values
 
 
 def _means_a_point(cells: pl.Series, plain: Array, given: str | None) -> bool:
@@ -64,6 +64,7 @@ class Parser:
     def __init__(self, cells: Cells, reading: Reading, tolerant: bool = False) -> None:
         """If `tolerant`, a column that is in doubt is only noted, so that the others can be inspected."""
         self.cells, self._reading, self.tolerant = cells, reading, tolerant
+        self._plain: dict[str, Array | None] = {}
 
     @functools.cached_property
     def _file_mark(self) -> str | None:
@@ -71,7 +72,7 @@ class Parser:
         head = self.cells.frame.head(1 + 100_000 // self.cells.frame.width)
         if self.cells.reread and pl.Float64 in head.dtypes:
             return "point"
-        text = pl.concat(column for column in head if column.dtype == pl.String).str.strip_chars()
+        text = pl.concat([pl.Series([""]), *(column for column in head if column.dtype == pl.String)]).str.strip_chars()
         return read_numbers(text.filter(text.str.contains("[.,]")).unique()).mark()
 
     def _presumed_mark(self, known: Column | None, dotted: bool) -> str | None:
@@ -81,15 +82,14 @@ class Parser:
             return self._file_mark or trained
         return "point" if trained != "comma" and (dotted or separator == ",") else None
 
-    @functools.cached_property
-    def plain(self) -> dict[str, Array]:
-        """The columns of numbers, and those in which every cell is empty or a number as programs write it."""
-        frame = self.cells.frame
-        found = spread(_plain_numbers, frame.get_columns(), None if len(frame) > 10_000 else 1)
-        return {name: values for name, values in zip(frame.columns, found, strict=True) if values is not None}
+    def plain(self, name: str) -> Array | None:
+        """The column's values, if it holds numbers, or cells that are all empty or numbers as programs write them."""
+        if name not in self._plain:
+            self._plain[name] = _plain_numbers(self.cells.frame[name])
+        return self._plain[name]
 
     def numbers(self, name: str, known: Column | None = None) -> Quantities:
-        cells, given, plain = self.cells.frame[name], self._reading.decimal, self.plain.get(name)
+        cells, given, plain = self.cells.frame[name], self._reading.decimal, self.plain(name)
         fine = np.zeros(len(cells), bool)
         if cells.dtype in (pl.Duration, pl.Time):
             seconds = cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
@@ -222,7 +222,7 @@ class Parser:
         cells = self.cells.frame[name]
         if (native := native_dates(cells)) is not None:
             return Quantities(native.to_numpy(), np.zeros(len(cells), bool))
-        if (plain := self.plain.get(name)) is not None:
+        if (plain := self.plain(name)) is not None:
             days = days_from_numbers(plain)
             return Quantities(days, np.isnan(days) & ~np.isnan(plain))
         text = without_gaps(as_text(cells))

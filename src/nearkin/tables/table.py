@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
+from nearkin.compiled.threads import spread
 from nearkin.errors import InputError
 from nearkin.options import Reading
 from nearkin.tables.cells import Array, Cells, listing
@@ -12,6 +14,7 @@ from nearkin.tables.columns import MEASURED, Column, Kind
 from nearkin.tables.kinds import read_column
 from nearkin.tables.parser import Parser
 
+_WORTH_THREADS = 10_000  # rows
 _UNUSED = {"id": "IDs", "text": "free text", "constant": "constant"}
 
 
@@ -68,11 +71,14 @@ def type_table(
     """Read each column that is not ignored, as its kind in `kinds` or else as its cells suggest."""
     if cells.frame.is_empty():
         raise InputError(f"{cells.origin} has no rows. If its one line is data, pass --no-header.")
-    parser, notes = Parser(cells, reading, tolerant), cells.notes.copy()
-    read = [
-        read_column(parser, name, kinds.get(name), name == target, notes)
-        for name in cells.frame.columns
-        if name not in ignored
-    ]
+    parser, notes = (
+        Parser(cells, reading, tolerant),
+        {name: list[str]() for name in cells.frame.columns if name not in ignored},
+    )
+    read = spread(
+        lambda name: read_column(parser, name, kinds.get(name), name == target, notes[name]),
+        list(notes),
+        None if len(cells.lines) > _WORTH_THREADS else 1,
+    )
     values = {column.name: values for column, values in read if values is not None and column.kind in MEASURED}
-    return Table(cells, tuple(column for column, _ in read), values, notes)
+    return Table(cells, tuple(column for column, _ in read), values, [*cells.notes, *chain(*notes.values())])

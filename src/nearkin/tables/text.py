@@ -15,6 +15,7 @@ import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.tables import limits
+from nearkin.tables.categories import text_dictionary
 from nearkin.tables.cells import Array, Cells, Request, quote, tidy_names
 from nearkin.tables.grid import Grid
 from nearkin.tables.layout import Layout, find_layout
@@ -94,7 +95,10 @@ def _rectangle(source: bytes | Path, skipped: int, types: Sequence[Any], dialect
         frame = _parse(source, skipped, types, dialect).collect()
     except pl.exceptions.PolarsError:
         return None
-    text = pl.concat([pl.Series([""]), *(column for column in frame if column.dtype == pl.String)])
+    words = {
+        name: kind.categories.to_series() for name, kind in frame.schema.items() if isinstance(kind, pl.Categorical)
+    }
+    text = pl.concat([pl.Series([""]), *words.values(), *(column for column in frame if column.dtype == pl.String)])
     if text.str.contains_any(["\0", "\r", "\n"]).any() or (text.str.len_bytes() > limits.CELL_CHARACTERS).any():
         return None
     # Polars pads a short line, and is lax about stray quotes, so where either is possible the lines are looked at.
@@ -107,7 +111,8 @@ def _rectangle(source: bytes | Path, skipped: int, types: Sequence[Any], dialect
             return None
         bare = lines.filter(unfinished).str.replace_all(f"{mark}[^{mark}]*{mark}", "")
         sizes[unfinished.to_numpy()] = bare.str.count_matches(dialect.separator, literal=True) + 1
-    return Grid(frame, np.arange(line, line + len(frame)), sizes)
+    with_digits = [frame[name].cast(pl.String) for name, found in words.items() if found.str.contains(r"\d").any()]
+    return Grid(frame.with_columns(with_digits), np.arange(line, line + len(frame)), sizes)
 
 
 def _unclosed() -> str:
@@ -183,13 +188,14 @@ def _grids(text: str, stream: IO[str], dialect: _Dialect, line: int, origin: str
         line, text = line + count, stream.read(BLOCK) + read_line(stream, origin)
 
 
-def _number_type(sample: pl.Series) -> Any:
-    """The type of a column whose first cells are numbers that can be read in one way only, and otherwise String."""
+def _column_type(sample: pl.Series) -> Any:
+    """By a column's first cells: numbers that can be read in one way only, a few repeated words, or any text."""
     cells = [cell for cell in sample.to_list() if cell]
     if cells and all(map(_WHOLE.fullmatch, cells)):
         return pl.Int64
     plain = cells and all(map(_DECIMAL.fullmatch, cells)) and not all(map(MAYBE_GROUPED.fullmatch, cells))
-    return pl.Float64 if plain else pl.String
+    words = len(set(cells)) < len(cells) / 4 and not re.search(r"\d", "".join(set(cells)))
+    return pl.Float64 if plain else text_dictionary() if words else pl.String
 
 
 def _read_directly(path: Path, head: Grid, layout: Layout, dialect: _Dialect, request: Request) -> Cells | None:
@@ -197,7 +203,7 @@ def _read_directly(path: Path, head: Grid, layout: Layout, dialect: _Dialect, re
     sample = head.take(slice(layout.start, layout.start + 20 + _SAMPLE_CELLS // layout.width))
     if not len(sample.lines) or sample.frame.width != layout.width or request.reading.decimal == "comma":
         return None
-    types, line = list(map(_number_type, sample.frame)), int(sample.lines[0])
+    types, line = list(map(_column_type, sample.frame)), int(sample.lines[0])
     grid = _rectangle(path, line - 1, types, dialect, line)
     if grid is None or len(grid.lines) < len(head.lines) - layout.start:  # old Mac line ends make one long line
         return None

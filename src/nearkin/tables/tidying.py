@@ -68,7 +68,8 @@ class _Tidier:
         for extra in frame.get_columns()[width:]:
             ragged |= ~empty_cells(extra)
         lead = next((at for at, key in enumerate(self._header) if key), 0)
-        starts = (frame[:, lead] if frame.dtypes[lead] == pl.String else pl.Series([""])).str.strip_chars_start()
+        is_text = frame[:, lead].dtype in (pl.String, pl.Categorical)
+        starts = (frame[:, lead].cast(pl.String) if is_text else pl.Series([""])).str.strip_chars_start()
         initial = (self._layout.header or [None])[lead] or "#"
         suspect = starts.str.starts_with("#") | starts.str.contains(
             f"(?i)^(?:{pl.escape_regex(initial)}|sub-? ?total)\\s*$"
@@ -118,7 +119,7 @@ class _Tidier:
 def _blank(grid: Grid) -> Array:
     rows, columns = np.arange(len(grid.lines)), grid.frame.get_columns()
     for column in sorted(
-        columns, key=lambda column: (column.null_count(), column.dtype == pl.String)
+        columns, key=lambda column: (column.null_count(), not column.dtype.is_numeric())
     ):  # few rows outlast the fullest column
         rows = rows[empty_cells(column if len(rows) == len(column) else column.gather(rows))]
         if not len(rows):
