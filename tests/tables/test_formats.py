@@ -183,6 +183,7 @@ def test_a_guessed_code_page_is_named(tmp_path):
         (b"<!DOCTYPE html><table>", "is an HTML"),
         (zipped(("a.csv", "x"), ("b.csv", "y")), "holds 'a.csv', 'b.csv'"),
         (zipped(("[Content_Types].xml", "x"), ("word/document.xml", "y")), "Office file"),
+        (b'// exported\n[{"a": 1}]', "line 1 is not valid JSON"),
         (b'[{"a": 1},\n {"a": ]', "line 2 is not valid JSON"),
     ],
 )

@@ -113,6 +113,8 @@ SAVINGS = {
         changed(2, lambda cell, at: [cell.upper(), cell.replace(" ", "  "), cell, cell][at % 4])
     ),
     "decomposed letters": as_csv(changed(2, lambda cell, at: cell.replace("ü", "u\u0308") if at % 3 == 0 else cell)),
+    "a final stop": as_csv(changed(2, lambda cell, at: cell + "." * (at == 4))),
+    "NUL padding": as_csv(changed(2, lambda cell, at: cell + "\0" * (at == 4))),
     "workbook": workbook([["Customers"], [], HEADER, *TYPED]),
     "JSON Lines": FRAME.write_ndjson(),
     "Parquet": (FRAME.write_parquet(file := io.BytesIO()), file.getvalue())[1],

@@ -1,4 +1,4 @@
-"""Categories, in which spellings that differ only in case, spacing or Unicode form are one value.
+"""Categories, in which spellings that differ only in case, spacing, Unicode form or a final stop are one value.
 
 The work is on a column's distinct spellings, which are few, so it is plain Python: a Polars call costs more to start.
 """
@@ -18,6 +18,7 @@ MISSING, UNSEEN = -1, -2  # in place of a level's number
 _SHORT_WORDS = {"y", "n", "yes", "no", "m", "f", "t", "s", "l", "xl", "xs", "ok"}
 _MEANINGS = dict.fromkeys(["false", "no", "n", "0"], "no") | dict.fromkeys(["true", "yes", "y", "1"], "yes")
 _SPACING = re.compile(r"[\s\u200b-\u200d\ufeff]+")
+_FULL_STOP = re.compile(r"(?<=[^\W\d])[.,;]$")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _CODE = re.compile(r".{1,2}|(?:[Aa]{2}|[Bb]{2}|[Cc]{2}|[Dd]{2})+")
 
@@ -55,7 +56,7 @@ def text_dictionary() -> pl.Categorical:
 
 
 def _key(spelling: str, cased: bool) -> str:
-    key = _SPACING.sub("", unicodedata.normalize("NFKC", spelling))
+    key = _FULL_STOP.sub("", _SPACING.sub("", unicodedata.normalize("NFKC", spelling)))
     key = whole[1] if (whole := _WHOLE.fullmatch(key)) else key
     return key if cased else key.upper().lower()
 

@@ -31,9 +31,9 @@ _NAME = f"(?:{'|'.join(_MONTHS)})"
 _WEEKDAY = r"(?:(?:(?:mon|tue|wed|thu|fri|sat|sun)\.?|tues|thurs?|(?:mon|tues|wednes|thurs|fri|satur|sun)day),?\s+)?"
 _BIRTH_NAME, _DUE_NAME = re.compile(r"(?i)born|birth|dob|geb"), re.compile(r"(?i)due|expir|matur")
 _DATE_NAME = re.compile(
-    r"(?i)(?:^|[\W_])(?:date|datum|fecha|dob|born|birthday)(?:$|[\W_])|(?-i:[a-z]Date)|timestamp|_(?:at|on)$"
+    r"(?i)(?:^|[\W_])(?:date|datum|fecha|dob|born|birthday|joined|hired|created|updated|modified|deadline)(?:$|[\W_])|(?-i:[a-z]Date)|timestamp|_(?:at|on)$"
 )
-_EXCEL_1970 = 25_569  # the serial of 1970-01-01
+EXCEL_1970 = 25_569  # the serial of 1970-01-01
 _CLOCK = (
     r"(?:(?:^|t|,?\s+)(?<hour>\d{1,2})(?::|\.)(?<minute>\d\d)(?:[:.](?<second>\d\d(?:\.\d+)?))?"
     r"\s?(?<half>[ap])?\.?m?\.?"
@@ -153,7 +153,7 @@ def _compact_days(numbers: Array) -> Array:
 
 def days_from_numbers(numbers: Array) -> Array:
     """Numbers that stand for dates: compact ones, Excel's serials, and Unix times. NaN for any other."""
-    days = np.where((numbers >= 3000) & (numbers < 80_000), numbers - _EXCEL_1970, np.nan)
+    days = np.where((numbers >= 3000) & (numbers < 80_000), numbers - EXCEL_1970, np.nan)
     for per_second in 1, 1e3, 1e6, 1e9:
         days = np.where((numbers >= 1e8 * per_second) & (numbers < 7e9 * per_second), numbers / per_second / _DAY, days)
     compact = _compact_days(numbers)

@@ -93,10 +93,6 @@ def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str])
     if levels.merged:
         groups = "; ".join(listing(group) for group in levels.merged[:3]) + "; ..." * (len(levels.merged) > 3)
         notes.append(f"In {quote(name)}, these spellings are one value: {groups}.")
-    if twins := [level for level in levels.names[:1000] if level[-1] in ".,;" and level[:-1] in levels.names[:1000]]:
-        notes.append(
-            f"In {quote(name)}, {quote(twins[0])} is not {quote(twins[0][:-1])}. If it should be, mend the file."
-        )
     if levels.cased:
         notes.append(f"In {quote(name)}, codes that differ only in case are different values.")
     return Column(name, "category", int(np.count_nonzero(codes == MISSING)), levels.names, levels.cased), codes
@@ -146,7 +142,7 @@ def read_column(
             return Column(name, "text", cells.null_count()), None
         else:
             column, values = _as_category(parser, name, kind or ("category" if target else None), notes)
-        varies = column.kind != "category" or len(column.levels) + (column.missing > 0) > 1
+        varies = column.kind != "category" or len(column.levels) > 1 or 0 < column.missing < len(cells) - 1
     else:
         if guessing and (instead := _guessed_quantity(parser, name, *reading, notes)):
             return instead

@@ -11,6 +11,7 @@ from nearkin.options import Reading
 from nearkin.tables.categories import UNSEEN, Spellings, encode
 from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, name_key, quote, suggestion
 from nearkin.tables.columns import Column
+from nearkin.tables.dates import EXCEL_1970
 from nearkin.tables.parser import Parser
 from nearkin.tables.table import Table
 
@@ -82,6 +83,13 @@ def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tupl
             )
         return column, codes
     found = parser.dates(name, column) if column.kind == "date" else parser.numbers(name, column)
+    if column.kind == "number" and 3000 <= column.low <= column.high < 80_000 and np.isnan(found.values).all():
+        days = parser.dates(name)  # training may hold Excel's serials, under a name that does not say so
+        found = (
+            found
+            if days.bad.any() or not (days.values > 1).any()
+            else days._replace(values=days.values + EXCEL_1970, style=None)
+        )
     if found.bad.any() and found.bad.sum() > (~np.isnan(found.values)).sum():
         raise InputError(
             f"{parser.complaint(name, column.kind, found)}, as it is in training. Mend it, or leave it empty."

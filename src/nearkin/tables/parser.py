@@ -94,6 +94,8 @@ class Parser:
         if cells.dtype in (pl.Duration, pl.Time):
             seconds = cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
             return self._from_seconds(name, seconds.dt.total_seconds(fractional=True).to_numpy(), fine, known, None)
+        if cells.dtype.is_temporal():
+            return Quantities(np.full(len(cells), np.nan), cells.is_not_null().to_numpy())
         if plain is None:
             return self._written_numbers(name, known)
         if cells.dtype != pl.String:

@@ -122,7 +122,7 @@ def _read_stream(raw: IO[bytes], path: Path | None, request: Request) -> Iterato
 
         return read_workbook(stream.read(), request)
     text, start, is_utf8, notes = open_text(stream, request)
-    if re.match(r'\s*(?:\{\s*"|\[\s*\{|\[\s*\[\s*["\d-])', start):
+    if re.match(r'\s*(?:(?://|#).*\s*)*+(?:\{\s*"|\[\s*\{|\[\s*\[\s*["\d-])', start):
         batches = read_json(text, request)
     elif arff.START.match(start):
         batches = arff.read_arff(iter(lambda: read_line(text, origin), ""), origin)

@@ -175,6 +175,8 @@ def read_line(stream: IO[str], origin: str) -> str:
 
 def _grids(text: str, stream: IO[str], dialect: _Dialect, line: int, origin: str) -> Iterator[Grid]:
     while text:
+        if "\0" in text:  # some exports pad their cells with it
+            text = re.sub(r"(?<=[^\0]{2})\0+(?=[\s,;|\"]|$)", "", text)
         if "\0" in text:
             raise InputError(
                 f"{origin} is not a text table: it holds NUL characters. If it is UTF-32, pass --encoding."
