@@ -17,7 +17,7 @@ NOISY = "phoneme", "california_housing"
 
 def nearkin(split):
     model = split.fit_nearkin()
-    model.calibration = None  # only predictions are scored, and calibrating never changes them
+    model._fitted.calibration = None  # only predictions are scored, and calibrating never changes them
     return lambda: model.predict(split.test)["prediction"].to_numpy()
 
 

@@ -37,13 +37,21 @@ def test_docstring_examples(path):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/command.md"])
-def test_command_examples(page, monkeypatch):
-    commands = re.findall(r"(?m)^(?:\$ )?(nearkin [a-z]+ shirts\S* ?.*)$", (ROOT / page).read_text("utf-8"))
+def test_command_examples(page, monkeypatch, capsys):
+    """Each prints or writes something. After a prompt, the page shows how the output starts."""
+    text = (ROOT / page).read_text("utf-8")
+    commands = list(re.finditer(r"(?m)^(\$ )?(nearkin [a-z]+ shirts\S* ?.*)$", text))
     assert commands
-    for command in commands:
+    for found in commands:
+        prompt, command = found.groups()
+        files = {path: path.stat().st_mtime_ns for path in Path().iterdir()}
         monkeypatch.setattr(sys, "argv", shlex.split(command, comments=True))
         with pytest.raises(SystemExit, match=r"^0$"):
             main()
+        printed = capsys.readouterr().out
+        assert printed or files != {path: path.stat().st_mtime_ns for path in Path().iterdir()}
+        if prompt:
+            assert printed.strip().splitlines()[0] == text[found.end() :].strip().splitlines()[0]
 
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.stem)

@@ -1,6 +1,7 @@
 """The errors and warnings that nearkin raises on purpose."""
 
 import warnings
+from collections.abc import Iterable
 
 
 class InputError(ValueError):
@@ -19,6 +20,7 @@ class Note(UserWarning):
     """Something about the data that the user should hear of, such as a cell that could not be read."""
 
 
-def note(*messages: str) -> None:
-    for message in messages:
-        warnings.warn(message, Note, stacklevel=3)
+def warn(notes: Iterable[str]) -> None:
+    """For a public function to call, so that the warnings point at its caller."""
+    for note in notes:
+        warnings.warn(note, Note, stacklevel=3)

@@ -1,14 +1,16 @@
 """Every option, declared once for the command and for Python. This module loads quickly: it imports no library."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from inspect import Parameter, cleandoc, signature
 from numbers import Integral, Real
-from typing import Any, Literal, Self, TypeAlias, get_args, get_origin
+from typing import Any, Literal, Self, TypeAlias, TypedDict, TypeVar, get_args, get_origin
 
 from nearkin.errors import InputError
 
 Scale: TypeAlias = Literal["standard", "range", "robust", "none"]
 Weights: TypeAlias = Literal["uniform", "distance", "gaussian", "triangular", "epanechnikov"]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _option(help: str, default: Any = None) -> Any:
@@ -16,7 +18,7 @@ def _option(help: str, default: Any = None) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     """How to read a file, where it does not say so itself."""
 
     sheet: str | int | None = _option("The workbook's sheet: a name or a position.")
@@ -34,7 +36,7 @@ class Reading:
                 raise InputError(f"{option.name} must be one of {', '.join(allowed)}, not {value!r}.")
 
     @classmethod
-    def named(cls, options: dict[str, Any]) -> Self:
+    def named(cls, options: Mapping[str, Any]) -> Self:
         known = [option.name for option in fields(cls)]
         if unknown := [name for name in options if name not in known]:
             raise InputError(f"There is no option {unknown[0]!r} here. The options are {', '.join(known)}.")
@@ -42,14 +44,14 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Reading):
+class Options(ReadOptions):
     """What is set is obeyed. The rest is chosen from the data."""
 
     target: str | int | None = _option("The column to predict: a name, or a position from 1.")
     task: Literal["classification", "regression"] | None = _option("Whether the target holds classes or amounts.")
-    ignore: Sequence[str | int] = _option("A column to leave out. May be repeated.", ())
-    id: Sequence[str | int] = _option("A column that names the rows. May be repeated.", ())
-    kind: Sequence[str] = _option("COLUMN=KIND, to read a column as number, category or date. May be repeated.", ())
+    ignore: Sequence[str | int] = _option("A column to leave out. There may be several.", ())
+    id: Sequence[str | int] = _option("A column that names the rows. There may be several.", ())
+    kind: Sequence[str] = _option("COLUMN=number, category or date. There may be several.", ())
     group: str | int | None = _option("A column of subjects, whose rows are held out together.")
     k: int | None = _option("The number of neighbours that vote.")
     radius: float | None = _option("Let all rows within this distance vote instead.")
@@ -85,8 +87,53 @@ class Options(Reading):
 
     def given(self) -> list[str]:
         """The options for the model that are set."""
-        ours = (option for option in fields(self) if not hasattr(Reading, option.name))
+        ours = (option for option in fields(self) if not hasattr(ReadOptions, option.name))
         return [option.name for option in ours if getattr(self, option.name) != option.default]
+
+
+class ReadKeywords(TypedDict, total=False):
+    """The fields of `ReadOptions` as keywords, for editors and type checkers. A test keeps the two equal."""
+
+    sheet: str | int | None
+    separator: str | None
+    encoding: str | None
+    header: bool | None
+    decimal: Literal["point", "comma"] | None
+    dates: Literal["dmy", "mdy"] | None
+    skip_bad_lines: bool
+
+
+class Keywords(ReadKeywords, total=False):
+    """The same for `Options`, but for the target, which functions name for themselves."""
+
+    task: Literal["classification", "regression"] | None
+    ignore: Sequence[str | int] | int
+    id: Sequence[str | int] | int
+    kind: Sequence[str] | dict[str, str]
+    group: str | int | None
+    k: int | None
+    radius: float | None
+    metric: str | None
+    weights: Weights | None
+    scale: Scale | None
+    plain: bool
+    balanced: bool
+
+
+def documented(options: type[ReadOptions]) -> Callable[[Function], Function]:
+    """Spell out a function's `**options` for `help` and notebooks: in its signature, and after its docstring's Args."""
+
+    def spell_out(function: Function) -> Function:
+        *own, _ = (whole := signature(function)).parameters.values()
+        ours = sorted(fields(options), key=lambda option: hasattr(ReadOptions, option.name))
+        more = [Parameter(o.name, Parameter.KEYWORD_ONLY, default=o.default, annotation=o.type) for o in ours]
+        function.__signature__ = whole.replace(parameters=own + [o for o in more if o.name not in whole.parameters])  # type: ignore[attr-defined]
+        function.__doc__ = cleandoc(function.__doc__ or "") + "".join(
+            f"\n    {o.name}: {o.metadata['help']}" for o in ours
+        )
+        return function
+
+    return spell_out
 
 
 def choices(annotation: Any) -> tuple[str, ...]:

@@ -44,7 +44,8 @@ def test_the_shirt_is_an_m(options, run):
 
 def test_the_demo_writes_its_table_but_never_over_another(run, tmp_path):
     status, output, _ = run("demo", "new/folder")
-    assert (status, "size = M" in output) == (0, True)
+    assert status == 0
+    assert "size = M" in output
     assert (tmp_path / "new/folder/shirts.csv").read_text() == shirts_csv()
     write(tmp_path, "mine", "shirts.csv")
     assert (run("demo", ".")[0], (tmp_path / "shirts.csv").read_text()) == (2, "mine")
@@ -52,7 +53,8 @@ def test_the_demo_writes_its_table_but_never_over_another(run, tmp_path):
 
 def test_the_target_is_the_column_that_new_rows_lack(run):
     status, output, notes = run("predict", "shirts.csv", *TYPED[1:], "size=m")
-    assert (status, "'height_cm' (regression" in notes) == (0, True)
+    assert status == 0
+    assert "'height_cm' (regression" in notes
     assert 165 < float(rows_of(output)[0]["prediction"]) < 190
 
 
@@ -64,7 +66,8 @@ def test_a_saved_model_gives_the_tables_answer_without_loading_scikit_learn(run)
         text=True,
     )
     assert done.stdout == run("predict", "shirts.csv", *TYPED)[1]
-    assert ("sklearn" in done.stderr, "numba" in done.stderr) == (False, True)
+    assert "sklearn" not in done.stderr
+    assert "numba" in done.stderr
 
 
 def test_help_loads_no_heavy_library():
@@ -79,7 +82,9 @@ def test_json_has_the_promised_keys(run):
     inspected = json.loads(run("inspect", "shirts.csv", "--json")[1])
     assert (inspected["rows"], inspected["columns"][0]) == (400, {"name": "id", "kind": "id", "missing": 0})
     scores = json.loads(run("evaluate", "shirts.csv", "--json", "--plain")[1])
-    assert (scores["task"], scores["rows"], scores["accuracy"] > 0.7) == ("classification", 400, True)
+    assert scores["task"] == "classification"
+    assert scores["rows"] == 400
+    assert scores["accuracy"] > 0.7
     assert json.loads(run("explain", "shirts.csv", *TYPED, "--json")[1])[0]["prediction"] == "M"
     assert set(json.loads(run("audit", "shirts.csv", "--json", "--plain")[1])) == {
         "rows",
@@ -150,4 +155,6 @@ def test_a_terminal_is_asked_for_each_value_and_gets_an_inert_table(tmp_path):
     asked = process.communicate(timeout=200)[1]
     shown = os.read(ours, 9999).decode()
     assert (process.returncode, asked.count("weight_kg (")) == (0, 2)
-    assert ("prediction  " in shown, "\\x1b]0;M\\x07" in shown, "\x1b" in shown) == (True, True, False)
+    assert "prediction  " in shown
+    assert "\\x1b]0;M\\x07" in shown
+    assert "\x1b" not in shown

@@ -198,4 +198,5 @@ def test_a_missing_extra_gets_a_clear_error():
     done = subprocess.run(
         [sys.executable, "-c", code, "predict", "a.csv", "b.csv", "--cluster", "local"], capture_output=True, text=True
     )
-    assert (done.returncode, '"cluster" extra' in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert '"cluster" extra' in done.stderr

@@ -10,7 +10,7 @@ from awkward import assert_same
 from processes import finish, run, start
 
 import nearkin
-from nearkin.compiled.threads import spread
+from nearkin.compiled.threads import parallel_map
 
 # Prints whether one small kernel accepts NaN, and how many functions were compiled.
 PROBE = """
@@ -158,7 +158,7 @@ def test_eight_threads_can_share_an_index(width, random):
 
 def test_an_error_in_a_task_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
-        spread(lambda number: 1 / number, range(40, -40, -1), 3)
+        parallel_map(lambda number: 1 / number, range(40, -40, -1), 3)
 
 
 def test_other_peoples_named_tuples_keep_their_fields():

@@ -186,7 +186,8 @@ def test_an_extreme_table_gets_an_answer_from_every_call(case, options, tmp_path
     prediction = nearkin.load(tmp_path / "m.nearkin").predict(row)["prediction"][0]
     assert min(table["y"]) <= prediction <= max(table["y"])
     assert model.explain(row).prediction == prediction
-    assert "importance" in repr(model)
+    assert sum(model.importance.values()) in (0, pytest.approx(1))
+    assert f"{model.importance['x']:.0%}" in repr(model)
     assert nearkin.audit(table, **options).rows == len(table["y"])
     if case != "one row":
         assert nearkin.evaluate(table, **options).rows == len(table["y"])
@@ -215,7 +216,7 @@ def test_a_table_or_option_that_cannot_work_gets_one_clear_message(table, option
 def test_dates_that_change_their_order_in_a_long_file_are_refused(tmp_path, monkeypatch):
     model = nearkin.fit({"day": ["13/01/2024", "14/06/2024"], "x": [1, 2], "y": ["a", "b"]})
     monkeypatch.setattr("nearkin.tables.text.BLOCK", 500)
-    with pytest.warns(Note, match="read as dmy"), pytest.raises(InputError, match="earlier rows were read as dmy"):
+    with pytest.raises(InputError, match="earlier rows were read as dmy"):
         model.predict(write(tmp_path, "day,x\n" + "01/02/2024,1\n" * 300 + "01/13/2024,1\n" * 300))
 
 
@@ -259,7 +260,8 @@ def smokers(yes, no):
 def test_an_unknown_value_is_not_taken_for_the_rarer_of_two(names, unknown, options, random):
     model = nearkin.fit({"age": random.normal(size=100)} | smokers(*names), **options)
     cost, unusual = model.predict({"age": 0.0, "smoker": unknown}).row(0)
-    assert (cost < 400, unusual) == (True, "smoker")
+    assert cost < 400
+    assert unusual == "smoker"
 
 
 def test_no_is_an_empty_tick_box(random):
@@ -274,7 +276,7 @@ def test_no_is_an_empty_tick_box(random):
 )
 def test_labels_that_look_like_gaps_or_like_one_another(labels, classes, random):
     model = nearkin.fit({"x": random.normal(size=4 * len(labels.split())), "y": labels.split() * 4}, plain=True)
-    assert len(model.training.classes) == classes
+    assert len(model._fitted.training.classes) == classes
 
 
 @pytest.mark.parametrize("cell", ['"5,125"', "5.125"])

@@ -1,12 +1,13 @@
 import hashlib
 import json
-import os
 import re
 import struct
 from pathlib import Path
 
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from samples import HEADER, as_csv, customers, mixed, write
 
@@ -32,13 +33,15 @@ def test_a_loaded_model_gives_identical_predictions(classes, options, tmp_path, 
 
 
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("*.nearkin")), ids=lambda path: path.stem)
-def test_every_released_format_still_opens(path):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_every_released_format_still_opens(path, saved_again, tmp_path):
     """Never regenerate these files. A new format version adds its own."""
+    model = nearkin.load(path)
+    if saved_again:
+        model.save(tmp_path / "again.nearkin")
+        model = nearkin.load(tmp_path / "again.nearkin")
     new = own if (own := path.with_suffix(".csv")).exists() else RELEASED / "new.csv"
-    found, expected = (
-        nearkin.load(path).predict(new, level=0.8),
-        json.loads(path.with_suffix(".json").read_text()),
-    )
+    found, expected = model.predict(new, level=0.8), json.loads(path.with_suffix(".json").read_text())
     assert_frame_equal(found[list(expected)], pl.DataFrame(expected), check_dtypes=False, rel_tol=1e-5)
 
 
@@ -81,17 +84,24 @@ def test_a_bad_file_gets_a_clear_error(change, message, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["1-classes", "1-values"])
-def test_a_file_altered_with_a_fresh_checksum_raises_only_our_own_error(name, tmp_path, random):
-    whole, refused = (RELEASED / f"{name}.nearkin").read_bytes(), []
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_file_altered_with_a_fresh_checksum_raises_only_our_own_error(name, saved_again, tmp_path):
+    path, outcomes = RELEASED / f"{name}.nearkin", set()
+    if saved_again:
+        nearkin.load(path).save(path := tmp_path / "again.nearkin")
+    whole = path.read_bytes()
     digits = [found.start() for found in re.finditer(rb"\d", whole[: 28 + struct.unpack("<Q", whole[12:20])[0]])]
-    for turn in range(int(os.environ.get("NEARKIN_FUZZ", 40)) * 3):
+    in_description = st.tuples(st.sampled_from(digits), st.sampled_from(b"0123456789-"))
+
+    @given(in_description | st.tuples(st.integers(28, len(whole) - 33), st.integers(0, 255)))
+    def load_altered(change):
         content = bytearray(whole)
-        if turn % 2:
-            content[random.choice(digits)] = random.choice(list(b"0123456789-"))
-        else:
-            content[random.integers(28, len(whole) - 32)] = random.integers(256)
+        content[change[0]] = change[1]
         try:
             nearkin.load(write(tmp_path, resealed(bytes(content)))).predict(RELEASED / "new.csv", level=0.8)
+            outcomes.add("opened")
         except InputError:
-            refused.append(turn)
-    assert 0 < len(refused) < turn
+            outcomes.add("refused")
+
+    load_altered()
+    assert outcomes == {"opened", "refused"}

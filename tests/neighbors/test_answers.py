@@ -11,7 +11,6 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from nearkin import AutoClassifier, AutoRegressor
 from nearkin.compiled.cores import usable_cores
-from nearkin.learn.weights import SHAPES
 from nearkin.neighbors import (
     KNeighborsClassifier,
     KNeighborsClassifierCV,
@@ -24,13 +23,14 @@ from nearkin.neighbors import (
     kneighbors_graph,
     radius_neighbors_graph,
 )
+from nearkin.vote.weights import WEIGHT_KERNELS
 
 
 def by_rank(distances):
     return np.broadcast_to(1 / np.arange(1, distances.shape[1] + 1), distances.shape)
 
 
-@pytest.mark.parametrize("weights", [*SHAPES, by_rank])
+@pytest.mark.parametrize("weights", [*WEIGHT_KERNELS, by_rank])
 @pytest.mark.parametrize("columns", [3, 9])
 def test_row_order_never_changes_a_prediction(weights, columns, random):
     X, Q = random.integers(0, 2, (400, columns)), random.integers(0, 2, (60, columns))
@@ -67,7 +67,8 @@ def test_an_outlier_label_is_not_cut_to_the_length_of_the_classes():
 def test_duplicates_do_not_hide_the_true_outlier():
     X = np.concatenate([np.zeros(25), np.arange(1, 41) / 100, [50]])[:, None]
     factors = -LocalOutlierFactor().fit(X).negative_outlier_factor_
-    assert (factors.argmax(), factors[:-1].max() < 10) == (65, True)
+    assert factors.argmax() == 65
+    assert factors[:-1].max() < 10
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
@@ -82,7 +83,7 @@ def test_a_row_is_its_own_first_neighbour_among_equal_rows():
     assert_array_equal(radius_neighbors_graph(X, 1, include_self=True).indices[::6], np.arange(6))
 
 
-@pytest.mark.parametrize("weights", [*SHAPES, by_rank])
+@pytest.mark.parametrize("weights", [*WEIGHT_KERNELS, by_rank])
 def test_a_whole_weight_repeats_a_row(weights, random):
     X, y, counts, Q = random.random((60, 2)), random.random(60), random.integers(0, 4, 60), random.random((30, 2))
     weighted = KNeighborsRegressor(7, weights=weights).fit(X, y, counts)

@@ -56,7 +56,8 @@ def test_scikit_learns_own_tests_pass_with_our_classes(tmp_path):
     )
     assert done.returncode == 0, done.stdout[-4000:]
     fits, classes = map(int, re.search(r"nearkin fits: (\d+) in (\d+)", done.stdout).groups())
-    assert (fits > 2000, classes) == (True, 9)
+    assert fits > 2000
+    assert classes == 9
     assert int(re.search(r"(\d+) passed", done.stdout)[1]) > 1000
 
 

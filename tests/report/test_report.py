@@ -12,6 +12,7 @@ from matplotlib.text import Text
 from samples import HEADER, as_csv, customers, mixed, write
 
 import nearkin
+from nearkin.model.preparing import prepare
 from nearkin.model.shirts import NEW_ROW, shirts_csv
 from nearkin.options import Options
 from nearkin.report import figures
@@ -26,6 +27,10 @@ document.body.textContent = JSON.stringify({{
   title: page.title, scripts: page.scripts.length, overflow: page.documentElement.scrollWidth - {width},
   images: [...page.images].map(image => image.naturalWidth > 0), text: page.body.innerText.includes('<script>'),
   requests: this.contentWindow.performance.getEntriesByType('resource').length }})"></iframe>"""
+
+
+def report(table, **options):
+    return render(*prepare(table, Options(**options)))
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +48,7 @@ def page(tmp_path_factory):
         for at, row in enumerate(customers(150))
     ]
     header = [*HEADER[:3], "<h1>$income^$", HEADER[4], "person", "secret", HOSTILE + "x" * 80]
-    return render(
-        write(tmp_path_factory.mktemp("report"), as_csv(rows, header)), Options(ignore=["secret"], group="person")
-    )
+    return report(write(tmp_path_factory.mktemp("report"), as_csv(rows, header)), ignore=["secret"], group="person")
 
 
 def test_the_page_leaks_nothing_and_links_to_nothing(page):
@@ -76,10 +79,10 @@ def test_no_cell_that_could_name_a_person_is_shown_unless_asked_for(target, rand
     monkeypatch.setattr(
         figures, "save", lambda figure, *rest: (save(figure, *rest), drawn.extend(figure.findobj(Text)))
     )
-    text = re.sub(r"base64,[^\"]*", "", render(table, Options(target=target))) + " ".join(map(Text.get_text, drawn))
+    text = re.sub(r"base64,[^\"]*", "", report(table, target=target)) + " ".join(map(Text.get_text, drawn))
     assert re.findall(r"(?i)secret\S*|424,?242|1961-", text) == []
     assert "shown2" in text
-    assert "secret" in render(table, Options(target=target, id=["many"]))
+    assert "secret" in report(table, target=target, id=["many"])
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
@@ -93,7 +96,8 @@ def test_a_browser_shows_hostile_text_as_text_and_fits_the_screen(page, width, t
         [CHROMIUM, *flags, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=120
     ).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dumped)[1]))
-    assert (seen.pop("title").startswith("Predicting <script>"), seen.pop("overflow") <= 0) == (True, True)
+    assert seen.pop("title").startswith("Predicting <script>")
+    assert seen.pop("overflow") <= 0
     assert seen == {"scripts": 0, "images": [True] * 3, "text": True, "requests": 0}
 
 
@@ -112,7 +116,8 @@ def test_each_figure_is_drawn_with_the_users_text_escaped(kind, classes, random)
     table = mixed(random, 120, classes)
     table = {"<a>$x_$": table.pop("a"), **table}
     figures.save(nearkin.plot(nearkin.fit(table, metric="euclidean"), figure=kind), file := io.BytesIO(), "svg")
-    assert (b"<path" in file.getvalue(), b"<a>" in file.getvalue()) == (True, False)
+    assert b"<path" in file.getvalue()
+    assert b"<a>" not in file.getvalue()
 
 
 @pytest.mark.parametrize("column", [np.arange(60) / 3, list("pqr") * 20])

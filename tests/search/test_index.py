@@ -99,7 +99,7 @@ def test_each_query_may_have_a_radius_of_its_own(method, random):
     index.add(rows[600:])
     for queries in rows, None:
         widest = index.within(queries, 9)
-        assert_same(index.within(queries, radii), widest.filter(widest.distances <= radii[widest.owners()]))
+        assert_same(index.within(queries, radii), widest.filter(widest.distances <= radii[widest.row_indices()]))
 
 
 def test_pandas_missing_value_is_a_gap():

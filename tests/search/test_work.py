@@ -48,8 +48,8 @@ def test_the_method_follows_the_data_not_the_columns(random):
 
 
 def test_adding_rows_one_by_one_rebuilds_each_only_a_few_times(random, monkeypatch):
-    built, find = [], segment.find_copies
-    monkeypatch.setattr(segment, "find_copies", lambda rows: built.append(rows.shape[0]) or find(rows))
+    built, find = [], segment.find_duplicates
+    monkeypatch.setattr(segment, "find_duplicates", lambda rows: built.append(rows.shape[0]) or find(rows))
     index = Index(random.random((10_000, 3)))
     for row in random.random((512, 1, 3)):
         index.add(row)

@@ -7,7 +7,7 @@ from samples import as_csv, write
 
 import nearkin
 from nearkin import InputError, Note
-from nearkin.options import Reading
+from nearkin.options import ReadOptions
 from nearkin.tables.frames import read_object
 from nearkin.tables.matching import Schema, conform
 
@@ -22,7 +22,7 @@ def read(cells, name="x"):
 
 def read_new(cell, training, name="x"):
     schema = Schema((name,), True, (read(training, name)[0],), (), None)
-    return conform(read_object({name: [cell]}, "new"), schema, Reading()).values[name].item()
+    return conform(read_object({name: [cell]}, "new"), schema, ReadOptions()).values[name].item()
 
 
 def days(*dates):

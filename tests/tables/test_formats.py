@@ -24,7 +24,7 @@ from samples import HEADER, as_csv, customers, write
 
 import nearkin
 from nearkin import InputError
-from nearkin.options import Reading
+from nearkin.options import ReadOptions
 from nearkin.tables import text
 from nearkin.tables.sources import read_cells
 from nearkin.tables.writing import write_table
@@ -158,12 +158,12 @@ def test_an_ordinary_format_is_read(saving, tmp_path):
     ],
 )
 def test_headers_of_numbers_and_of_two_rows(content, names, tmp_path):
-    assert read_cells(write(tmp_path, content), Reading()).frame.columns == names
+    assert read_cells(write(tmp_path, content), ReadOptions()).frame.columns == names
 
 
 def test_a_quoted_cell_may_look_like_rows(tmp_path):
     address = "Flat 2, 5 Mill Lane,\nLeeds, West Yorkshire, LS1, UK"
-    cells = read_cells(write(tmp_path, as_csv([[1, "x", 2, 3], [4, address, 5, 6]], list("abcd"))), Reading())
+    cells = read_cells(write(tmp_path, as_csv([[1, "x", 2, 3], [4, address, 5, 6]], list("abcd"))), ReadOptions())
     assert cells.frame["b"].to_list() == ["x", address]
 
 
@@ -267,7 +267,7 @@ def test_arff_is_read_as_weka_specifies(tmp_path):
         {0 4, 2 '?'}
         {1 '04/02/2024 at 00:00'}
     """
-    cells = read_cells(write(tmp_path, content), Reading())
+    cells = read_cells(write(tmp_path, content), ReadOptions())
     assert cells.frame.to_dict(as_series=False) == {
         "owner's age": [1.5, 2, None, 4, 0],
         "seen": [
@@ -311,7 +311,7 @@ def test_a_column_of_any_type_leaves_the_table_usable(kind, tmp_path):
         for at, frame in enumerate([model.predict(table), nearkin.similar(table, table, k=1)]):
             for suffix in "csv", "xlsx", "jsonl", "parquet":
                 write_table([frame], path := tmp_path / f"{at}.{suffix}")
-                assert len(read_cells(path, Reading(header=True)).lines) == 4
+                assert len(read_cells(path, ReadOptions(header=True)).lines) == 4
 
 
 @pytest.mark.parametrize("late", ["7", "NA", "7.5", "007", '"7"', "7,7"])

@@ -4,7 +4,6 @@ import datetime
 import gzip
 import io
 import json
-import os
 
 import numpy as np
 import openpyxl
@@ -12,11 +11,13 @@ import pandas as pd
 import polars as pl
 import pyarrow
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from samples import HEADER, as_csv, customers, write
 
 import nearkin
 from nearkin import InputError
-from nearkin.options import Reading
+from nearkin.options import ReadOptions
 from nearkin.tables import limits, text
 from nearkin.tables.sources import read_cells
 
@@ -163,7 +164,7 @@ def test_blocks_and_the_quick_path_change_nothing(quoting, tmp_path, monkeypatch
     rows[1700][2] = 'two\nlines, "quoted"'
     path = write(tmp_path, as_csv([*rows[:900], [], *rows[900:], ["Total", "", "", "1", "", ""]], quoting=quoting))
     monkeypatch.setattr(text, "BLOCK", 20_000)
-    cells = read_cells(path, Reading())
+    cells = read_cells(path, ReadOptions())
     assert [[cell or "" for cell in row] for row in cells.frame.rows()] == rows
     assert cells.lines[[0, 900, 1700, 1701, -1]].tolist() == [2, 903, 1703, 1705, 3003]
 
@@ -197,7 +198,7 @@ def test_without_a_header_the_columns_are_numbered(tmp_path):
     ],
 )
 def test_the_first_and_last_rows_are_told_from_headers_and_totals(content, shape, tmp_path):
-    cells = read_cells(write(tmp_path, content), Reading())
+    cells = read_cells(write(tmp_path, content), ReadOptions())
     assert (len(cells.lines), cells.named) == shape
 
 
@@ -330,17 +331,21 @@ def test_every_wild_file_is_read_to_its_shape(data):
         "spaces",
     ],
 )
-def test_a_mangled_file_raises_only_our_own_error(saving, tmp_path, random):
+def test_a_mangled_file_raises_only_our_own_error(saving, tmp_path):
     whole, outcomes = SAVINGS[saving], set()
     whole = whole if isinstance(whole, bytes) else whole[: whole.index("\n", 700) + 1].encode()
-    for _ in range(int(os.environ.get("NEARKIN_FUZZ", 40))):
-        content = bytearray(whole[: random.integers(len(whole))] if random.random() < 0.3 else whole)
-        for at in random.integers(len(content) + 1, size=random.integers(6)):
-            content[at : at + random.integers(4)] = random.choice(
-                [b",", b"\n", b'"', b";", b"\xff", b"9e999", b"", b" ", b"{", b"'", random.bytes(2)]
-            )
+    places = st.integers(0, len(whole))
+    inserts = st.sampled_from([b",", b"\n", b'"', b";", b"\xff", b"9e999", b" ", b"{", b"'"]) | st.binary(max_size=2)
+
+    @given(end=st.none() | places, splices=st.lists(st.tuples(places, st.integers(0, 3), inserts), max_size=5))
+    def read_mangled(end, splices):
+        content = bytearray(whole[:end])
+        for at, length, insert in splices:
+            content[at : at + length] = insert
         try:
             outcomes.add(len(read(write(tmp_path, bytes(content)))))
         except InputError:
             outcomes.add("refused")
+
+    read_mangled()
     assert len(outcomes) > 1

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from processes import start
 
-from nearkin import InputError, Note
+from nearkin import InputError
 from nearkin.model.shirts import shirts_csv
 from nearkin.tables.writing import check_destination, replacing, write_table
 
@@ -21,8 +21,7 @@ FRAME = pl.DataFrame({"=id": CELLS, "value": range(-9, 0)})
 
 
 def test_formulas_stay_text_in_csv_and_labels_are_unchanged(tmp_path):
-    with pytest.warns(Note, match="apostrophe"):
-        write_table([FRAME[:4], FRAME[4:]], tmp_path / "out.csv")
+    assert "apostrophe" in write_table([FRAME[:4], FRAME[4:]], tmp_path / "out.csv")[0]
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row[0] for row in rows] == ["'=id", *(f"'{cell}" for cell in CELLS[:4]), *CELLS[4:]]
     assert rows[1][1] == "-9"

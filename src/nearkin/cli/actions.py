@@ -7,21 +7,22 @@ from itertools import starmap
 from pathlib import Path
 
 from nearkin.cli.arguments import ask_for_row, check_new, fitted, open_new, open_source
-from nearkin.cli.output import show, show_frames, show_json, show_result
-from nearkin.cli.terminal import say
+from nearkin.cli.output import print_out, show_frames, show_json, show_result
+from nearkin.cli.terminal import say, say_notes
 from nearkin.errors import InputError
 from nearkin.model.auditing import audit_training
 from nearkin.model.evaluation import evaluate_training
-from nearkin.model.model import Model, check_level
-from nearkin.model.similarity import Collection
-from nearkin.model.training import prepare
+from nearkin.model.fitted import FittedModel, check_level
+from nearkin.model.preparing import prepare
+from nearkin.model.queries import read_queries
+from nearkin.model.similarity import SearchableTable
 from nearkin.options import Options
 from nearkin.tables.cells import Cells, listing
 from nearkin.tables.sources import read_cells
 from nearkin.tables.writing import WRITERS, check_destination, replacing
 
 
-def _model_and_rows(source: str, new: Sequence[str], options: Options) -> tuple[Model, Iterator[Cells]]:
+def _model_and_rows(source: str, new: Sequence[str], options: Options) -> tuple[FittedModel, Iterator[Cells]]:
     opened = open_source(source, options, allowed=["id"])
     check_new(new, source)
     first, batches = open_new(new, opened, options)
@@ -43,17 +44,22 @@ def predict(
             elsewhere.append(functools.partial(map_on, stack.enter_context(connect(cluster))))
         model, batches = _model_and_rows(source, new, options)
         ids = () if model.training.ids else options.id  # for a saved model, --id names a column of the new rows
-        show_frames(model.predict_batches(batches, options, level, ids, *elsewhere), output)
+        notes: list[str] = []
+        queries = read_queries(batches, model.training.schema, options, notes, ids)
+        show_frames(model.predict(queries, level, notes, *elsewhere), notes, output)
 
 
 def explain(source: str, new: Sequence[str], options: Options, level: float | None, as_json: bool) -> None:
     model, batches = _model_and_rows(source, new, options)
-    explanations = model.explain_batches(batches, options, level)
+    notes: list[str] = []
+    rows = list(read_queries(batches, model.training.schema, options, notes))
+    say_notes(notes)
+    explanations = (explanation for queries in rows for explanation in model.explain(queries, level))
     if as_json:
         show_json([explanation.to_dict() for explanation in explanations])
     else:
         for number, explanation in enumerate(explanations):
-            show("\n\n" * (number > 0) + repr(explanation))
+            print_out("\n\n" * (number > 0) + repr(explanation))
 
 
 def similar(source: str, new: Sequence[str], options: Options, output: Path | None) -> None:
@@ -61,13 +67,15 @@ def similar(source: str, new: Sequence[str], options: Options, output: Path | No
         check_destination(output, [source, *new], WRITERS)
     opened = open_source(source, options, allowed=["k", "radius"])
     check_new(new, source)
-    first, batches = open_new(new, opened, options)
-    collection = (
-        Collection.of_model(opened) if isinstance(opened, Model) else Collection.of_table(opened, options, first)
+    (first, batches), notes = open_new(new, opened, options), list[str]()
+    searchable = (
+        SearchableTable.of_model(opened)
+        if isinstance(opened, FittedModel)
+        else SearchableTable.of_table(opened, options, first, notes)
     )
-    say(f"Comparing by {listing([column.name for column in collection.schema.needed], 12)}.")
-    found = collection.nearest(batches if new else ask_for_row(collection.schema, options), options)
-    show_frames(starmap(collection.table, found), output)
+    say(f"Comparing by {listing([column.name for column in searchable.schema.features], 12)}.")
+    found = searchable.nearest(batches if new else ask_for_row(searchable.schema, options), options, notes)
+    show_frames(starmap(searchable.table, found), notes, output)
 
 
 def fit(table: str, options: Options, output: Path) -> None:
@@ -77,12 +85,14 @@ def fit(table: str, options: Options, output: Path) -> None:
 
 
 def evaluate(table: str, options: Options, test: str | None, as_json: bool) -> None:
-    training, _ = prepare(table, options)
-    show_result(evaluate_training(training, options, test), as_json)
+    evaluation = evaluate_training(prepare(table, options)[0], options, test)
+    say_notes(evaluation.notes)
+    show_result(evaluation, as_json)
 
 
 def audit(table: str, options: Options, as_json: bool) -> None:
     training, _ = prepare(table, options)
+    say_notes(training.notes)
     say(f"Checking {listing([training.target.name])} ({training.task}).")
     show_result(audit_training(training), as_json)
 
@@ -95,7 +105,7 @@ def plot(source: str, new: Sequence[str], options: Options, kind: str, output: P
     first, _ = open_new(new, opened, options)
     if first is not None and len(first.lines) != 1:
         raise InputError(f"A figure marks one new row, but {first.origin} has {len(first.lines):,}.")
-    figure = figures.plot(fitted(opened, options, first), first, kind)
+    figure = figures.draw(fitted(opened, options, first), first, kind)
     with replacing(output) as file:
         figures.save(figure, file, output.suffix[1:].lower())
     say(f"Wrote {output}.")
@@ -105,7 +115,9 @@ def report(table: str, options: Options, output: Path) -> None:
     from nearkin.report.page import render
 
     check_destination(output, [table], [".html", ".htm"])
-    page = render(table, options)
+    training, typed = prepare(table, options)
+    say_notes(training.notes)
+    page = render(training, typed)
     with replacing(output) as file:
         file.write(page.encode())
     say(f"Wrote {output}. It shows some of the table's rows, but no cell that seems to name a person.")

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from nearkin.cli.terminal import paused, say
+from nearkin.cli.terminal import paused, say, say_notes
 from nearkin.errors import InputError
-from nearkin.model import storage
-from nearkin.model.model import Model, check_unsettled, load
+from nearkin.model.file.container import is_model
+from nearkin.model.fitted import FittedModel
+from nearkin.model.preparing import prepare
 from nearkin.model.summary import decisions
-from nearkin.model.training import prepare
-from nearkin.options import Options, Reading
+from nearkin.options import Options, ReadOptions
 from nearkin.tables.cells import Cells, find_column, quote
 from nearkin.tables.columns import Column
 from nearkin.tables.frames import cells_of
@@ -20,12 +20,12 @@ from nearkin.tables.matching import Schema, conform
 from nearkin.tables.sources import read_batches, read_cells
 
 
-def open_source(source: str, options: Options, allowed: Sequence[str] = ()) -> Model | Cells:
+def open_source(source: str, options: Options, allowed: Sequence[str] = ()) -> FittedModel | Cells:
     """A saved model, whose options are fixed but for those `allowed`, or a table's cells."""
-    if not storage.is_model(source):
+    if not is_model(source):
         return read_cells(source, options)
-    model = load(source)
-    check_unsettled(model, options, allowed, source)
+    model = FittedModel.load(Path(source))
+    model.check_unsettled(options, allowed, source)
     return model
 
 
@@ -35,7 +35,9 @@ def _typed(pairs: Sequence[tuple[str, str]]) -> Cells:
     )
 
 
-def open_new(arguments: Sequence[str], source: Model | Cells, reading: Reading) -> tuple[Cells | None, Iterator[Cells]]:
+def open_new(
+    arguments: Sequence[str], source: FittedModel | Cells, reading: ReadOptions
+) -> tuple[Cells | None, Iterator[Cells]]:
     """The first batch of the new rows, if any were given, and all batches."""
     names = (
         source.frame.columns if isinstance(source, Cells) else [name for name in source.training.schema.names if name]
@@ -63,7 +65,7 @@ def open_new(arguments: Sequence[str], source: Model | Cells, reading: Reading) 
     return (row := _typed(list(pairs.items()))), iter([row])
 
 
-def _ask(column: Column, schema: Schema, reading: Reading) -> str:
+def _ask(column: Column, schema: Schema, reading: ReadOptions) -> str:
     hint = (
         ", ".join(column.levels[:6]) + ", ..." * (len(column.levels) > 6)
         or f"{column.show(column.low)} to {column.show(column.high)}"
@@ -75,16 +77,16 @@ def _ask(column: Column, schema: Schema, reading: Reading) -> str:
         if not answer:
             raise InputError("The input ended before the row was complete.")
         try:
-            conform(_typed([(column.name, answer.strip())]), schema._replace(needed=(column,)), reading)
+            conform(_typed([(column.name, answer.strip())]), schema._replace(features=(column,)), reading)
         except InputError as error:
             say(str(error))
         else:
             return answer.strip()
 
 
-def ask_for_row(schema: Schema, reading: Reading) -> Iterator[Cells]:
+def ask_for_row(schema: Schema, reading: ReadOptions) -> Iterator[Cells]:
     say("Type each value, or just Enter if it is not known.")
-    return iter([_typed([(column.name, _ask(column, schema, reading)) for column in schema.needed])])
+    return iter([_typed([(column.name, _ask(column, schema, reading)) for column in schema.features])])
 
 
 def check_new(arguments: Sequence[str], source: str) -> None:
@@ -94,13 +96,14 @@ def check_new(arguments: Sequence[str], source: str) -> None:
         raise InputError("Standard input can hold the table or the new rows, not both. Put one in a file.")
 
 
-def fitted(source: Model | Cells, options: Options, new: Cells | None = None) -> Model:
+def fitted(source: FittedModel | Cells, options: Options, new: Cells | None = None) -> FittedModel:
     """The model, fitted now if need be, with what was decided said aloud."""
-    if isinstance(source, Model):
+    if isinstance(source, FittedModel):
         return source
     training, _ = prepare(source, options, new)
     if new is not None:
         conform(new.take(slice(0)), training.schema, options)  # a missing column is named before the wait, not after
-    model = Model(training)
-    say(*decisions(training, model.design))
+    say_notes(training.notes)
+    model = FittedModel(training)
+    say(*decisions(training, model.ensemble))
     return model

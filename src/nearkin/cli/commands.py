@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_origin
 
 import typer
 
-from nearkin.options import Options, Reading, choices
+from nearkin.options import Options, ReadOptions, choices
 
 app = typer.Typer(
     help="Predict from the nearest rows of a table, and see why. Start with: nearkin demo",
@@ -47,17 +47,15 @@ def _parameter(option: dataclasses.Field[Any]) -> inspect.Parameter:
 
 def _command(function: Callable[..., None]) -> Callable[..., None]:
     """Register a command whose `options` parameter stands for every field of `Options`."""
-    shared = sorted(dataclasses.fields(Options), key=lambda option: hasattr(Reading, option.name))
+    shared = sorted(dataclasses.fields(Options), key=lambda option: hasattr(ReadOptions, option.name))
 
     @functools.wraps(function)
     def run(**arguments: Any) -> None:
         function(options=Options(**{option.name: arguments.pop(option.name) for option in shared}), **arguments)
 
-    own = [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "options"]
-    run.__signature__ = inspect.Signature([*own, *map(_parameter, shared)])  # type: ignore[attr-defined]
-    run.__annotations__ = {
-        parameter.name: parameter.annotation for parameter in inspect.signature(run).parameters.values()
-    }
+    parameters = [*list(inspect.signature(function).parameters.values())[1:], *map(_parameter, shared)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return app.command(function.__name__.removesuffix("_table"))(run)
 
 

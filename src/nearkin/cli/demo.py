@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from nearkin.cli.output import show
+from nearkin.cli.output import print_out
 from nearkin.cli.terminal import say
 from nearkin.errors import InputError
 from nearkin.model.evaluation import evaluate
@@ -30,10 +30,10 @@ def run_demo(folder: Path | None) -> None:
         typed = " ".join(f"{name}={value}" for name, value in NEW_ROW.items())
         _write_table(path)
         head = "\n".join(shirts_csv().splitlines()[:5])
-        show(f"Which shirt size fits a new customer? shirts.csv holds 400 synthetic ones:\n\n{head}\n...")
-        model = fit(path)
-        show(f"\n$ nearkin explain shirts.csv {typed}\n\n{model.explain(NEW_ROW)}")
-        show(f"\n$ nearkin evaluate shirts.csv\n\n{evaluate(path)}")
+        print_out(f"Which shirt size fits a new customer? shirts.csv holds 400 synthetic ones:\n\n{head}\n...")
+        model = fit(path, ignore="id")
+        print_out(f"\n$ nearkin explain shirts.csv {typed}\n\n{model.explain(NEW_ROW)}")
+        print_out(f"\n$ nearkin evaluate shirts.csv\n\n{evaluate(path, ignore='id')}")
     if folder is None:
         say("", "To try these commands yourself, write the table first: nearkin demo DIR")
         return

@@ -2,44 +2,54 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from nearkin.cli.terminal import paused, say
-from nearkin.model.display import Listing, as_text
+from nearkin.cli.terminal import paused, say, say_notes
+from nearkin.model.display import TableBlock, render_text
 from nearkin.tables.writing import write_csv, write_table
 
 
-def show(text: str) -> None:
+def print_out(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     with paused():
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def show_json(value: Any) -> None:
-    show(json.dumps(value, indent=2))
+    print_out(json.dumps(value, indent=2))
 
 
 def show_result(result: Any, as_json: bool) -> None:
     if as_json:
         show_json(result.to_dict())
     else:
-        show(repr(result))
+        print_out(repr(result))
 
 
-def show_frames(frames: Iterable[pl.DataFrame], output: Path | None) -> None:
+def _with_notes(frames: Iterable[pl.DataFrame], notes: list[str]) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        say_notes(notes)
+        notes.clear()
+        yield frame
+    say_notes(notes)
+
+
+def show_frames(frames: Iterable[pl.DataFrame], notes: list[str], output: Path | None) -> None:
+    """`notes` grows as the frames are made."""
+    frames = _with_notes(frames, notes)
     if output:
-        write_table(frames, output)
+        say_notes(write_table(frames, output))
         say(f"Wrote {output}.")
     elif not sys.stdout.isatty():
-        write_csv(frames, sys.stdout.buffer)
+        say_notes(write_csv(frames, sys.stdout.buffer))
     else:
         for frame in frames:
             wanted = [
                 not column.name.startswith("probability_") and (column.name != "unusual" or column.count() > 0)
                 for column in frame
             ]
-            show(as_text([Listing.of(frame[:, wanted])]))
+            print_out(render_text([TableBlock.of(frame[:, wanted])]))

@@ -4,21 +4,29 @@ import contextlib
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nearkin import progress
-from nearkin.errors import Note
-from nearkin.inert import inert
+from nearkin.controls import escape_controls
 
 _PATIENCE = 1.0  # seconds before a bar appears
 _MOST_NOTES = 40
+_said: set[str] = set()
 
 
 def say(*lines: str, end: str = "\n") -> None:
     with _bars.paused(), contextlib.suppress(OSError):
         for line in lines if sys.stderr else ():  # a note that cannot be shown must not stop the work
-            print(inert(line), end=end, file=sys.stderr, flush=True)
+            print(escape_controls(line), end=end, file=sys.stderr, flush=True)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    """Each only once, and only so many."""
+    for note in notes:
+        if note not in _said and len(_said) <= _MOST_NOTES:
+            _said.add(note)
+            say(note if len(_said) <= _MOST_NOTES else "Further notes are not shown.")
 
 
 class _Bars:
@@ -79,13 +87,8 @@ paused = _bars.paused
 
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
-    said: set[str] = set()
+    _said.clear()
     _bars.finished.clear()
-
-    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-        if str(message) not in said and len(said) <= _MOST_NOTES:
-            said.add(str(message))
-            say(str(message) if len(said) <= _MOST_NOTES else "Further notes are not shown.")
 
     def keep_drawing() -> None:
         wait = _PATIENCE
@@ -96,8 +99,7 @@ def reporting() -> Iterator[None]:
     if sys.stderr and sys.stderr.isatty():
         threading.Thread(target=keep_drawing, daemon=True).start()
     with warnings.catch_warnings(), progress.listening(_bars.hear):
-        warnings.simplefilter("always", Note)
-        warnings.showwarning = show
+        warnings.showwarning = lambda message, *_, **__: say_notes([str(message)])  # the libraries' own
         try:
             yield
         finally:

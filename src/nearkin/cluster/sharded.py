@@ -18,18 +18,18 @@ from dask.delayed import delayed
 
 from nearkin.cluster import shards
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import spans
+from nearkin.compiled.threads import batches
 from nearkin.errors import InputError
-from nearkin.learn.poll import HITS_AT_ONCE, Electorate, Poll
-from nearkin.learn.vote import Classes, Means
-from nearkin.learn.weights import SHAPES, Rule, weigh
 from nearkin.search.arrays import read_rows
 from nearkin.search.grouped import TIE
 from nearkin.search.hits import Hits, check_forecast, check_size, concatenate
 from nearkin.search.index import check_k, check_radius
-from nearkin.search.metrics import allows_gaps
-from nearkin.search.shortlist import ALL, Wanted
+from nearkin.search.metrics import allows_nan
+from nearkin.search.shortlist import ALL, QuerySpec
 from nearkin.tables.cells import listing
+from nearkin.vote.aggregate import ClassVote, WeightedMean
+from nearkin.vote.neighbourhoods import HITS_AT_ONCE, Neighbourhoods, WeightedIndex
+from nearkin.vote.weights import WEIGHT_KERNELS, VoteRule, weigh
 
 _BLOCK = 2048  # queries in one task
 _WAVE_BYTES = 1 << 23  # of queries sent from the client at once
@@ -91,7 +91,7 @@ class ShardedIndex:
                 if widths
                 else "The shards are all empty."
             )
-        self._width, self._reading = widths.pop(), {"gaps": allows_gaps(metric), "keep_type": callable(metric)}
+        self._width, self._reading = widths.pop(), {"allow_nan": allows_nan(metric), "keep_type": callable(metric)}
 
     def __len__(self) -> int:
         return sum(self._counts)
@@ -100,9 +100,9 @@ class ShardedIndex:
         """As `Index.query`. The results are Dask arrays if the queries are one, or if `lazy`."""
         k = check_k(k, len(self), Q is None)
         if not (lazy or isinstance(Q, dask.array.Array)):
-            hits = self._gather(Q, Wanted(k))
+            hits = self._gather(Q, QuerySpec(k))
             return hits.distances.reshape(-1, k), hits.rows.reshape(-1, k)
-        blocks = list(self._plan(Q, Wanted(k)))
+        blocks = list(self._plan(Q, QuerySpec(k)))
 
         def column(field: str, dtype: type) -> Any:
             parts = [(delayed(shards.column_of)(hits, field, k), (count, k), dtype) for hits, count in blocks]
@@ -114,26 +114,26 @@ class ShardedIndex:
         """As `Index.within`. The result is a `dask.delayed` one if the queries are a Dask array, or if `lazy`."""
         queries = None if Q is None else self._checked(Q)
         count = len(self) if queries is None else queries.shape[0]
-        wanted = Wanted(ALL, check_radius(radius, count))
+        spec = QuerySpec(ALL, check_radius(radius, count))
         if lazy or isinstance(Q, dask.array.Array):
-            return delayed(concatenate)([hits for hits, _ in self._plan(queries, wanted)])
+            return delayed(concatenate)([hits for hits, _ in self._plan(queries, spec)])
 
         def count_hits(picks: Array) -> Array:
             some = self.stored(picks) if queries is None else queries[picks]
-            return np.diff(self._gather(some, wanted.take(picks)).offsets)
+            return np.diff(self._gather(some, spec.take(picks)).offsets)
 
         check_forecast(count_hits, count, len(self))
-        return self._gather(queries, wanted)
+        return self._gather(queries, spec)
 
     def classify(self, Q: Any, labels: Any, k: int = 5, weights: str = "uniform") -> Array:
         """Each query's class by a vote of the stored rows' `labels`, under the tie rules of `nearkin.fit`."""
         classes, codes = np.unique(self._targets(labels), return_inverse=True)
-        ballots = Classes(self._electorate, codes, len(classes))
+        aggregator = ClassVote(self._weighted, codes, len(classes))
         winners = np.concatenate(
             [
-                ballots.winners(poll, rule, ballots.shares(poll, weigh(poll, rule)))
-                for whole, rule in self._polls(Q, k, weights)
-                for poll in whole.blocks(1 + HITS_AT_ONCE // len(classes))
+                aggregator.winners(found, rule, aggregator.shares(found, weigh(found, rule)))
+                for whole, rule in self._neighbourhoods(Q, k, weights)
+                for found in whole.blocks(1 + HITS_AT_ONCE // len(classes))
             ]
         )
         if (winners < 0).any():
@@ -144,8 +144,10 @@ class ShardedIndex:
     def regress(self, Q: Any, values: Any, k: int = 5, weights: str = "uniform") -> Array:
         """The mean of the nearest stored rows' `values`, for each query."""
         values = self._targets(values).astype(np.float64)
-        ballots = Means(self._electorate, values.reshape(len(values), -1))
-        means = np.concatenate([ballots.means(poll, weigh(poll, rule)) for poll, rule in self._polls(Q, k, weights)])
+        aggregator = WeightedMean(self._weighted, values.reshape(len(values), -1))
+        means = np.concatenate(
+            [aggregator.means(found, weigh(found, rule)) for found, rule in self._neighbourhoods(Q, k, weights)]
+        )
         return means.reshape(-1, *values.shape[1:])
 
     def groups(self) -> Array:
@@ -154,7 +156,7 @@ class ShardedIndex:
 
     def neighbourhoods(self, Q: Any, k: int = ALL, radius: float = math.inf) -> Hits:
         """As `GroupedSearch.neighbourhoods`, of each shard, together."""
-        return self._gather(Q, Wanted(k, radius, 1 + TIE))
+        return self._gather(Q, QuerySpec(k, radius, 1 + TIE))
 
     def stored(self, rows: Array) -> Array:
         """A few rows, fetched from the workers."""
@@ -172,21 +174,21 @@ class ShardedIndex:
         return groups, list(accumulate((int(part.max()) + 1 for part in groups), initial=0))
 
     @functools.cached_property
-    def _electorate(self) -> Electorate:
-        return Electorate(self)
+    def _weighted(self) -> WeightedIndex:
+        return WeightedIndex(self)
 
     def _targets(self, targets: Any) -> Array:
         if len(values := np.asarray(targets)) != len(self):
             raise InputError(f"There are {len(values):,} targets for {len(self):,} rows.")
         return values
 
-    def _polls(self, Q: Any, k: int, weights: str) -> Iterator[tuple[Poll, Rule]]:
-        if weights not in SHAPES:
-            raise InputError(f"weights must be one of {', '.join(SHAPES)}, not {weights!r}.")
-        rule = Rule(float(check_k(k, len(self), False)), shape=SHAPES.index(weights))
+    def _neighbourhoods(self, Q: Any, k: int, weights: str) -> Iterator[tuple[Neighbourhoods, VoteRule]]:
+        if weights not in WEIGHT_KERNELS:
+            raise InputError(f"weights must be one of {', '.join(WEIGHT_KERNELS)}, not {weights!r}.")
+        rule = VoteRule(float(check_k(k, len(self), False)), kernel=weights)
         queries = Q if isinstance(Q, dask.array.Array) else self._checked(Q)
-        for span in spans(len(queries), 16 * _BLOCK) or [slice(0)]:
-            yield self._electorate.poll(queries[span], rule.k), rule
+        for span in batches(len(queries), 16 * _BLOCK) or [slice(0)]:
+            yield self._weighted.search(queries[span], rule.k), rule
 
     def _checked(self, Q: Any) -> Any:
         if self._names and hasattr(Q, "columns"):
@@ -205,19 +207,19 @@ class ShardedIndex:
         if Q is None:
             for shard, count in zip(self._shards, self._counts, strict=True):
                 yield from (
-                    (delayed(shards.rows_of)(shard, span), span.stop - span.start) for span in spans(count, _BLOCK)
+                    (delayed(shards.rows_of)(shard, span), span.stop - span.start) for span in batches(count, _BLOCK)
                 )
         elif isinstance(queries := self._checked(Q), dask.array.Array):
             queries = queries.rechunk({1: -1} if np.isnan(queries.shape[0]) else (_BLOCK, -1))
             yield from zip(queries.to_delayed().ravel(), queries.chunks[0], strict=True)
         else:
-            parts = [queries[span] for span in spans(len(queries), _BLOCK)] or [queries]
+            parts = [queries[span] for span in batches(len(queries), _BLOCK)] or [queries]
             yield from ((delayed(part, traverse=False), len(part)) for part in parts)
 
-    def _plan(self, Q: Any, wanted: Wanted) -> Iterator[tuple[Any, Any]]:
+    def _plan(self, Q: Any, spec: QuerySpec) -> Iterator[tuple[Any, Any]]:
         """Each block's delayed hits: it visits every shard, and the results merge in the shards' order."""
-        firsts, done = self._groups[1] if wanted.ties else list(accumulate(self._counts, initial=0)), 0
-        asked = wanted._replace(k=wanted.k + (Q is None))
+        firsts, done = self._groups[1] if spec.ties else list(accumulate(self._counts, initial=0)), 0
+        asked = spec._replace(k=spec.k + (Q is None))
         for block, count in self._blocks(Q):
             parts = [
                 delayed(shards.search)(shard, first, block, asked.take(slice(done, done + count)))
@@ -225,17 +227,17 @@ class ShardedIndex:
             ]
             while len(parts) > 1:
                 parts = [
-                    delayed(shards.combine)(parts[span], ALL if wanted.ties else asked.k)
-                    for span in spans(len(parts), _FAN)
+                    delayed(shards.combine)(parts[span], ALL if spec.ties else asked.k)
+                    for span in batches(len(parts), _FAN)
                 ]
-            yield delayed(shards.others)(parts[0], done, wanted.k) if Q is None else parts[0], count
+            yield delayed(shards.others)(parts[0], done, spec.k) if Q is None else parts[0], count
             done += count
 
-    def _gather(self, Q: Any, wanted: Wanted) -> Hits:
-        blocks = [hits for hits, _ in self._plan(Q, wanted)]
+    def _gather(self, Q: Any, spec: QuerySpec) -> Hits:
+        blocks = [hits for hits, _ in self._plan(Q, spec)]
         wave = max(_WAVE_BYTES // (8 * _BLOCK * self._width), 1) if isinstance(Q, np.ndarray | list) else len(blocks)
         found: list[Hits] = []
-        for span in spans(len(blocks), wave):
+        for span in batches(len(blocks), wave):
             found += dask.compute(*blocks[span])
             check_size(sum(len(hits.rows) for hits in found))
         return concatenate(found)

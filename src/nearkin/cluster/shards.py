@@ -13,12 +13,12 @@ import pyarrow.parquet
 from dask.sizeof import sizeof
 
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import spans
+from nearkin.compiled.threads import batches
 from nearkin.errors import InputError
 from nearkin.search import Hits, Index
 from nearkin.search.grouped import GroupedSearch
 from nearkin.search.hits import merge, without_own
-from nearkin.search.shortlist import Wanted
+from nearkin.search.shortlist import QuerySpec
 from nearkin.tables.arrow import index_columns
 
 # Dask counts the pages of a mapped file as the worker's own, so a shard maps no more than this, and only while in use.
@@ -57,7 +57,7 @@ def pieces_of(path: Path) -> list[Piece]:
     if rows.ndim != 2:
         raise InputError(f"{path} must have two dimensions, but its shape is {rows.shape}.")
     count = max(-(-rows.nbytes // _MAPPED_BYTES), 1)
-    return [Piece(path, span, []) for span in spans(len(rows), -(-len(rows) // count) or 1)]
+    return [Piece(path, span, []) for span in batches(len(rows), -(-len(rows) // count) or 1)]
 
 
 def _read(piece: Piece) -> Any:
@@ -122,15 +122,15 @@ def rows_of(shard: Shard, rows: Array | slice) -> Array:
         return GroupedSearch(index).stored(np.r_[rows]).dense()
 
 
-def search(shard: Shard, first: int, queries: Array, wanted: Wanted) -> Hits:
+def search(shard: Shard, first: int, queries: Array, spec: QuerySpec) -> Hits:
     """Hits numbered from `first`: rows, or if ties are wanted, groups of equal rows."""
     with shard.opened() as index:
-        if wanted.ties:
-            hits = GroupedSearch(index).neighbourhoods(queries, wanted.k, float(wanted.radius))
-        elif wanted.everything:
-            hits = index.within(queries, wanted.radius)
+        if spec.ties:
+            hits = GroupedSearch(index).neighbourhoods(queries, spec.k, float(spec.radius))
+        elif spec.everything:
+            hits = index.within(queries, spec.radius)
         else:
-            hits = Hits.of(*index.query(queries, min(wanted.k, shard.facts.rows)))
+            hits = Hits.of(*index.query(queries, min(spec.k, shard.facts.rows)))
     return hits.numbered_from(first)
 
 

@@ -25,6 +25,7 @@ from numba.core import caching, compiler, serialize
 from nearkin import progress
 from nearkin.compiled.target import FEATURES
 
+_LAYERS = "compiled", "search", "vote", "learn"  # those that have kernels
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -36,7 +37,7 @@ def folder() -> Path:
         repr((sys.version, numba.__version__, llvmlite.__version__, np.__version__, settings)).encode()
     )
     package = Path(__file__).parent.parent
-    for source in sorted(path for layer in ("compiled", "search", "learn") for path in package.glob(f"{layer}/*.py")):
+    for source in sorted(path for layer in _LAYERS for path in (package / layer).rglob("*.py")):
         build.update(source.read_bytes())
     root = os.environ.get("NEARKIN_CACHE_DIR") or platformdirs.user_cache_dir("nearkin")
     return Path(root, build.hexdigest()[:16])

@@ -37,7 +37,7 @@ def _take_helper() -> _Inbox:
         return inbox
 
 
-def spread(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None) -> list[Result]:
+def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None) -> list[Result]:
     """`work(task)` for each task, in order, on all usable cores unless `threads` is given.
 
     The caller is one of the threads, so calls may nest.
@@ -82,6 +82,6 @@ def spread(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int |
     return results
 
 
-def spans(count: int, size: int) -> list[slice]:
+def batches(count: int, size: int) -> list[slice]:
     """`range(count)` in pieces of at most `size`."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,4 +1,4 @@
-"""From examples and the user's wishes to a design."""
+"""From a dataset, and what the user has set, to an ensemble."""
 
 import math
 from typing import NamedTuple
@@ -7,23 +7,25 @@ import numpy as np
 
 from nearkin import progress
 from nearkin.compiled.blas import one_blas_thread
+from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
-from nearkin.learn.examples import Examples
-from nearkin.learn.predictor import Design, Jury, Member, Panel, Space
-from nearkin.learn.scaled import Scaled, fit_scaled
-from nearkin.learn.study import SAMPLE, Fit, Study
-from nearkin.learn.tuning import best, losses
-from nearkin.learn.weights import SHAPES, Rule
+from nearkin.learn.dataset import Dataset
+from nearkin.learn.embeddings import Embedding
+from nearkin.learn.embeddings.standard import fit_standard
+from nearkin.learn.ensemble import BaseLearner, Component, ComponentKNN, Ensemble
+from nearkin.learn.selection import SAMPLE, Fit, FoldModels, ModelSelection
 from nearkin.options import Scale
 from nearkin.search.metrics import BOOLEAN
+from nearkin.vote.tuning import best, losses
+from nearkin.vote.weights import VoteRule
 
 _LEAST_ROWS = 15  # with fewer there is nothing to learn from
-_MOST_LEFT_OUT = 10_000
+_MOST_LEFT_OUT, _MOST_SCORES = 10_000, 1 << 23
 _KS = 1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 64
-_UNSCALED = {"cosine", "correlation", "haversine", "braycurtis", "canberra"}
+_UNSCALED = {"cosine", "correlation", "haversine", "braycurtis", "canberra", *BOOLEAN}
 
 
-class Wishes(NamedTuple):
+class Hyperparameters(NamedTuple):
     """What the user has set. The rest is chosen from the data."""
 
     k: int | None = None
@@ -33,44 +35,60 @@ class Wishes(NamedTuple):
     scale: Scale | None = None
 
     @property
-    def learns(self) -> bool:
+    def learns_metric(self) -> bool:
         return self.metric is None and self.scale is None and self.radius is None
 
     @property
-    def blends(self) -> bool:
-        return self.learns and self.k is None and self.weights is None
+    def ensembles(self) -> bool:
+        """Whether the vote is left to model selection too."""
+        return self.learns_metric and self.k is None and self.weights is None
 
     @property
-    def chooses(self) -> bool:
-        return self.learns or (self.radius is None and (self.k is None or self.weights is None))
+    def tunes(self) -> bool:
+        """Whether anything at all is chosen from the data."""
+        return self.learns_metric or (self.radius is None and (self.k is None or self.weights is None))
 
-    def scaled(self, examples: Examples) -> Scaled:
-        unscaled = self.metric in _UNSCALED or self.metric in BOOLEAN
-        return fit_scaled(examples, self.metric or "euclidean", self.scale or ("none" if unscaled else "standard"))
+    def fixed_embedding(self, dataset: Dataset) -> Embedding:
+        scale = self.scale or ("none" if self.metric in _UNSCALED else "standard")
+        return fit_standard(dataset, self.metric or "euclidean", scale)
 
 
-def fit_design(examples: Examples, columns: Array, wishes: Wishes, threads: int, every_fold: bool = False) -> Fit:
-    """If `wishes.chooses`, the rows and `columns` must be in their `content_order`. Only a blend has rehearsals."""
-    targets = examples.targets[:SAMPLE]
-    if not wishes.learns or len(targets) < _LEAST_ROWS or targets.min() == targets.max():
-        return Fit(_tuned(wishes.scaled(examples), examples, wishes, threads))
+class Problem(NamedTuple):
+    """All that a fit needs. If `settings.tunes`, the rows and `feature_order` are canonical."""
+
+    dataset: Dataset
+    feature_order: Array
+    settings: Hyperparameters
+    subjects: Array | None = None  # rows of one subject are held out together
+
+
+def fit_ensemble(problem: Problem, threads: int | None = None, fold_models: FoldModels = "none") -> Fit:
+    """Only model selection leaves fold models."""
+    (dataset, feature_order, settings, _), threads = problem, threads or usable_cores()
+    y = dataset.y[:SAMPLE]
+    if not settings.learns_metric or len(y) < _LEAST_ROWS or y.min() == y.max():
+        return _single_vote(settings.fixed_embedding(dataset), dataset, settings, threads)
     with progress.task("Learning the distance"), one_blas_thread():
-        study = Study(examples, columns, threads)
-        return study.fit(every_fold) if wishes.blends else Fit(_tuned(study.scales(), examples, wishes, threads))
+        selection = ModelSelection(dataset, feature_order, threads)
+        if settings.ensembles:
+            return selection.fit(fold_models)
+        return _single_vote(selection.fit_rows(np.arange(len(y))).embeddings[0], dataset, settings, threads)
 
 
-def _tuned(space: Space, examples: Examples, wishes: Wishes, threads: int) -> Design:
-    """One vote in one space, with k and the weights from one leave-one-out search."""
-    count, shapes = len(examples.targets), [wishes.weights] if wishes.weights else ["uniform", "distance"]
-    if wishes.radius is not None:
-        rules = [Rule(math.inf, float(wishes.radius), SHAPES.index(shapes[0]))]
+def _single_vote(embedding: Embedding, dataset: Dataset, settings: Hyperparameters, threads: int) -> Fit:
+    """With k and the weight kernel from one leave-one-out search."""
+    count, kernels = len(dataset.y), [settings.weights] if settings.weights else ["uniform", "distance"]
+    if settings.radius is not None:
+        rules = [VoteRule(math.inf, float(settings.radius), kernels[0])]
     else:
-        ks = [wishes.k] if wishes.k else [k for k in _KS if k == 1 or k < count]
-        rules = [Rule(float(k), math.inf, SHAPES.index(shape)) for k in ks for shape in shapes]
+        ks = [settings.k] if settings.k else [k for k in _KS if k == 1 or k < count]
+        rules = [VoteRule(float(k), math.inf, kernel) for k in ks for kernel in kernels]
     if len(rules) > 1 and count > 1:
-        jury = Jury(space, examples, None, threads)
-        own = np.arange(min(count, _MOST_LEFT_OUT, 1 + (1 << 23) // max(examples.classes, int(rules[-1].k))))
-        poll = jury.poll(examples.values[own], [Member(rules[-1])], own)
-        truth = examples.targets[own] if examples.classes else examples.targets[own, None]
-        rules = [rules[best(losses(jury.ballots, poll, truth, rules, threads, "squares", examples.importance()[own]))]]
-    return Design((Panel(space, (Member(rules[0]),)),))
+        knn = ComponentKNN(embedding, dataset, (), threads)
+        rows = np.arange(min(count, _MOST_LEFT_OUT, 1 + _MOST_SCORES // max(dataset.n_classes, int(rules[-1].k))))
+        found = knn.search(dataset.X[rows], [BaseLearner(rules[-1])], rows)
+        truth = dataset.y[rows] if dataset.n_classes else dataset.y[rows, None]
+        rules = [
+            rules[best(losses(knn.aggregator, found, truth, rules, threads, "squares", dataset.sample_weight()[rows]))]
+        ]
+    return Fit(Ensemble((Component(embedding, (BaseLearner(rules[0]),)),)))

@@ -1,47 +1,41 @@
-"""Flags a row that is unlike anything in training, and names the column that makes it so."""
+"""Flags a row that is unlike anything in training, and names the feature that makes it so."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.learn.breakdown import differences
-from nearkin.learn.predictor import Answers, Predictor
+from nearkin.learn.ensemble import Predictor, RawPrediction
 
-_ROWS = 1000
-_BEYOND = 0.5  # of a column's range; more for few rows, whose range says less
-_LONELY = 3.0  # times the largest distance from a training row to its nearest
+_SAMPLE, _LEAST_ROWS = 1000, 30  # for the distance
+_BEYOND = 0.5  # of a feature's range; more for few rows, whose range says less
+_FAR = 3.0  # times the largest distance from a training row to its nearest
 
 
-class Familiar(NamedTuple):
+class NoveltyBounds(NamedTuple):
     lows: Array
     highs: Array
     distance: float
 
-    def strangest(self, predictor: Predictor, values: Array, answers: Answers) -> Array:
-        """For each row, the column that makes it unusual, or -1."""
+    def novel_feature(self, predictor: Predictor, X: Array, raw: RawPrediction) -> Array:
+        """For each row, the feature that makes it unusual, or -1."""
         with np.errstate(over="ignore"):
-            excess = np.fmax(self.lows - values, values - self.highs) / (self.highs - self.lows).clip(1e-300)
+            excess = np.fmax(self.lows - X, X - self.highs) / (self.highs - self.lows).clip(1e-300)
         excess = np.nan_to_num(excess, nan=-1)
-        columns = np.where(excess.max(axis=1) > 0, excess.argmax(axis=1), -1)
-        lonely = np.flatnonzero((columns < 0) & (answers.nearest > self.distance) & (answers.nearest < np.inf))
-        if len(lonely):
-            jury = predictor.juries[0]
-            hits = jury.rows.index.neighbourhoods(jury.space.points(values[lonely]), 1)
-            nearest = predictor.examples.values[jury.rows.firsts()[hits.rows[hits.offsets[:-1]]]]
-            columns[lonely] = differences(jury.space, nearest, values[lonely]).argmax(axis=1)
-        return columns
+        features = np.where(excess.max(axis=1) > 0, excess.argmax(axis=1), -1)
+        if len(far := np.flatnonzero((features < 0) & (raw.nearest > self.distance) & (raw.nearest < np.inf))):
+            nearest = predictor.dataset.X[predictor.main.unweighted.firsts()[raw.nearest_voter[far]]]
+            features[far] = predictor.main.embedding.differences(nearest, X[far]).argmax(axis=1)
+        return features
 
 
-def find_familiar(predictor: Predictor) -> Familiar:
-    values, jury = predictor.examples.values, predictor.juries[0]
-    lows, highs = np.fmin.reduce(values), np.fmax.reduce(values)
-    margin = np.where(
-        np.array(predictor.examples.levels) > 0, np.nan, (highs / 2 - lows / 2) * 2 * (_BEYOND + 5 / len(values))
+def fit_novelty(predictor: Predictor) -> NoveltyBounds:
+    X, main = predictor.dataset.X, predictor.main
+    lows, highs = np.fmin.reduce(X), np.fmax.reduce(X)
+    slack = np.where(
+        np.array(predictor.dataset.n_levels) > 0, np.nan, (highs / 2 - lows / 2) * 2 * (_BEYOND + 5 / len(X))
     )
-    own = np.arange(0, len(values), 1 + len(values) // _ROWS)
-    poll = jury.rows.poll(jury.space.points(values[own]), 1, own=own)
-    farthest = poll.distances[poll.mass > 0].max(initial=0) * _LONELY ** (
-        2 if jury.space.metric == "sqeuclidean" else 1
-    )
-    return Familiar(lows - margin, highs + margin, float(farthest) if farthest and len(values) >= 30 else np.inf)
+    rows = np.arange(0, len(X), 1 + len(X) // _SAMPLE)
+    found = main.unweighted.search(main.embedding.transform(X[rows]), 1, exclude=rows)
+    farthest = found.distances[found.weight > 0].max(initial=0) * _FAR ** (2 if main.embedding.squared else 1)
+    return NoveltyBounds(lows - slack, highs + slack, float(farthest) if farthest and len(X) >= _LEAST_ROWS else np.inf)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
-from nearkin.inert import inert
+from nearkin.controls import escape_controls
 
 _NUMERIC = re.compile(r"[-+\u2212]?[\d.,]+(e[-+]?\d+)?%?( \(.*\))?|")
 _WIDEST = 40  # characters of a cell
@@ -20,31 +20,31 @@ class Heading(NamedTuple):
     text: str
 
 
-class Listing(NamedTuple):
+class TableBlock(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
     @staticmethod
-    def of(frame: pl.DataFrame) -> "Listing":
-        return Listing(frame.columns, frame.rows())
+    def of(frame: pl.DataFrame) -> "TableBlock":
+        return TableBlock(frame.columns, frame.rows())
 
     def cells(self) -> tuple[list[list[str]], list[bool]]:
         """The header and rows as text, and which columns hold numbers."""
-        lines = [[_shorten(inert(show(cell))) for cell in line] for line in (self.header, *self.rows)]
+        lines = [[_shorten(escape_controls(format_cell(cell))) for cell in line] for line in (self.header, *self.rows)]
         return lines, [all(_NUMERIC.fullmatch(cell) for cell in column[1:]) for column in zip(*lines, strict=True)]
 
 
-Block: TypeAlias = str | Heading | Listing
+Block: TypeAlias = str | Heading | TableBlock
 
 
 def _shorten(text: str) -> str:
     return text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "..."
 
 
-def show(value: Any, digits: int = 4) -> str:
+def format_cell(value: Any, digits: int = 4) -> str:
     """A cell as a person would want to read it."""
     if isinstance(value, list):
-        return ", ".join(map(show, value))
+        return ", ".join(map(format_cell, value))
     if not isinstance(value, float):
         return "" if value is None else str(value)
     if math.isnan(value):
@@ -61,8 +61,8 @@ def _width(text: str) -> int:
 
 
 def _text(block: Block) -> str:
-    if not isinstance(block, Listing):
-        return inert(block) if isinstance(block, str) else inert(block.text).upper()
+    if not isinstance(block, TableBlock):
+        return escape_controls(block) if isinstance(block, str) else escape_controls(block.text).upper()
     lines, numeric = block.cells()
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
@@ -74,11 +74,11 @@ def _text(block: Block) -> str:
 
 
 def _html(block: Block) -> str:
-    if not isinstance(block, Listing):
+    if not isinstance(block, TableBlock):
         return (
-            f"<p>{html.escape(inert(block))}</p>"
+            f"<p>{html.escape(escape_controls(block))}</p>"
             if isinstance(block, str)
-            else f"<h3>{html.escape(inert(block.text))}</h3>"
+            else f"<h3>{html.escape(escape_controls(block.text))}</h3>"
         )
     (header, *rows), numeric = block.cells()
 
@@ -97,21 +97,21 @@ def _html(block: Block) -> str:
     return f'<div style="overflow-x:auto"><table><thead>{line(header, "th")}</thead><tbody>{body}</tbody></table></div>'
 
 
-def as_text(blocks: Sequence[Block]) -> str:
+def render_text(blocks: Sequence[Block]) -> str:
     """Sentences follow one another line by line; a table or a heading stands apart."""
     gaps = ["\n" if isinstance(a, str) and isinstance(b, str) else "\n\n" for a, b in pairwise(blocks)]
     return "".join(_text(block) + gap for block, gap in zip(blocks, [*gaps, ""], strict=False))
 
 
-class Shown:
+class Renderable:
     """A result that prints as text, and shows as HTML in a notebook."""
 
-    def blocks(self) -> list[Block]:
+    def _blocks(self) -> list[Block]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return as_text(self.blocks())
+        return render_text(self._blocks())
 
     def _repr_html_(self) -> str:
         # The classes keep a notebook from reading dollar signs in the user's text as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html, self.blocks()))}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_html, self._blocks()))}</div>'

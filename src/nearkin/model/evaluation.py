@@ -1,19 +1,19 @@
 """An honest score: from rows that took no part in any choice."""
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from nearkin.compiled.cores import usable_cores
-from nearkin.errors import InputError, note
-from nearkin.learn.crossfit import make_folds, out_of_fold
-from nearkin.learn.examples import moments
-from nearkin.learn.fitting import Wishes, fit_design
-from nearkin.learn.predictor import Answers, Predictor
-from nearkin.model.display import Block, Listing, Shown, show
-from nearkin.model.training import Training, feature_values, make_wishes, prepare
-from nearkin.options import Options
+from nearkin.errors import InputError, warn
+from nearkin.learn.dataset import moments
+from nearkin.learn.ensemble import Predictor, RawPrediction
+from nearkin.learn.fitting import Hyperparameters, fit_ensemble
+from nearkin.learn.folds import cross_predict, make_folds
+from nearkin.model.display import Block, Renderable, TableBlock, format_cell
+from nearkin.model.preparing import feature_values, hyperparameters, prepare
+from nearkin.model.training import Training
+from nearkin.options import Keywords, Options, documented
 from nearkin.tables.cells import Array, as_text, counted, listing, quote
 from nearkin.tables.matching import conform, pair_columns
 from nearkin.tables.sources import read_cells
@@ -21,7 +21,7 @@ from nearkin.tables.sources import read_cells
 _FOLDS, _MOST_SCORED = 5, 4000  # rows of each fold
 _MANY_COPIES = 0.05
 _SHOWN_CLASSES = 30
-TEXTBOOK = make_wishes(Options(plain=True))
+TEXTBOOK = hyperparameters(Options(plain=True))
 
 
 class _Trial(NamedTuple):
@@ -34,127 +34,132 @@ class _Trial(NamedTuple):
     copied: Array  # whether training holds a row with the same features
 
 
-@dataclass(frozen=True, repr=False)
-class Evaluation(Shown):
-    """The scores are attributes, and the keys of `to_dict()`: `accuracy` or `rmse`, `spread`, `guessing` and more."""
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Evaluation(Renderable):
+    """A score that does not apply to the task is None, and is left out of `to_dict()`."""
 
-    scores: dict[str, Any]
-    truth: Array
-    predicted: Array
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self.__dict__.get("scores", ()):
-            raise AttributeError(f"This evaluation has no {name!r}.")
-        return self.scores[name]
+    task: str
+    rows: int
+    accuracy: float | None = None
+    rmse: float | None = None
+    spread: float  # one standard error of that score
+    guessing: float  # the score of always giving the commonest class, or the mean
+    textbook: float  # the score of plain kNN
+    target: str
+    method: str
+    scored: int
+    unanswered: int
+    labels: list[Any] | None = None
+    unseen_labels: list[str] | None = None
+    balanced_accuracy: float | None = None
+    unbalanced: bool | None = None
+    confusion: list[list[int]] | None = None  # a row for each true label, and a column for each predicted one
+    mae: float | None = None
+    r2: float | None = None
+    copies: dict[str, float] | None = None  # the `share` of rows with a copy in training, and the others' score
+    notes: list[str]
+    _trial: _Trial = field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(self.scores)
+        scores = {
+            name: value for name, value in vars(self).items() if value is not None and name not in ("notes", "_trial")
+        }
+        return scores if self.rmse is None else scores | {"r2": self.r2}
 
-    def blocks(self) -> list[Block]:
-        s, classes = self.scores, self.task == "classification"
-        name, figure = ("accuracy", "{:.3f}".format) if classes else ("RMSE", show)
-        measure = name.lower()
-        rows = [
-            ("nearkin", f"{figure(s[measure])} ± {figure(s['spread']) if classes else show(s['spread'], 2)}"),
-            ("textbook kNN", figure(s["textbook"])),
-            ("guessing", figure(s["guessing"])),
-        ]
-        lines: list[Block] = [
-            f"{quote(s['target'])} ({self.task}), scored on {counted(s['scored'], 'row')} by {s['method']}. "
-            "The ± is one standard error.",
-            Listing(["", name], rows),
-        ]
-        if not classes:
-            lines.append(f"MAE {show(s['mae'])}, R² {'undefined' if s['r2'] is None else show(s['r2'], 3)}.")
-        elif s["unbalanced"]:
-            lines.append(
-                "The classes are unbalanced. Balanced accuracy, the mean over classes, "
-                f"is {s['balanced_accuracy']:.3f}."
-            )
-        if copies := s.get("copies"):
-            rest = f" On the others the {name} is {figure(copies[measure])}." if measure in copies else ""
-            lines.append(f"{copies['share']:.0%} of the scored rows have an exact copy in training.{rest}")
-        if s.get("unseen_labels"):
-            lines.append(f"Training lacks the label {listing(s['unseen_labels'])}. Those rows count as wrong.")
-        if s["unanswered"]:
-            lines.append(
-                f"No answer for {counted(s['unanswered'], 'row')}: "
-                f"{'they count as wrong' if classes else 'they are not scored'}."
-            )
-        if s.get("confusion") and len(s["labels"]) <= _SHOWN_CLASSES:
-            counts = [(label, *row) for label, row in zip(s["labels"], s["confusion"], strict=True)]
-            lines.append(Listing(["actual \\ predicted", *map(str, s["labels"])], counts))
+    def _blocks(self) -> list[Block]:
+        classify = self.task == "classification"
+        name, figure = ("accuracy", "{:.3f}".format) if classify else ("RMSE", format_cell)
+        measure, spread = name.lower(), figure(self.spread) if classify else format_cell(self.spread, 2)
+        rows = [("nearkin", f"{figure(getattr(self, measure))} ± {spread}")]
+        rows += [("textbook kNN", figure(self.textbook)), ("guessing", figure(self.guessing))]
+        scored = f"{quote(self.target)} ({self.task}), scored on {counted(self.scored, 'row')} by {self.method}."
+        lines: list[Block] = [f"{scored} The ± is one standard error.", TableBlock(["", name], rows)]
+        if not classify:
+            lines.append(f"MAE {format_cell(self.mae)}, R² {format_cell(self.r2, 3) or 'undefined'}.")
+        elif self.unbalanced:
+            mean = figure(self.balanced_accuracy)
+            lines.append(f"The classes are unbalanced. Balanced accuracy, the mean over classes, is {mean}.")
+        if self.copies:
+            rest = f" On the others the {name} is {figure(self.copies[measure])}." if measure in self.copies else ""
+            lines.append(f"{self.copies['share']:.0%} of the scored rows have an exact copy in training.{rest}")
+        if self.unseen_labels:
+            lines.append(f"Training lacks the label {listing(self.unseen_labels)}. Those rows count as wrong.")
+        if self.unanswered:
+            fate = "they count as wrong" if classify else "they are not scored"
+            lines.append(f"No answer for {counted(self.unanswered, 'row')}: {fate}.")
+        if self.labels and self.confusion and len(self.labels) <= _SHOWN_CLASSES:
+            counts = [(label, *row) for label, row in zip(self.labels, self.confusion, strict=True)]
+            lines.append(TableBlock(["actual \\ predicted", *map(str, self.labels)], counts))
         return lines
 
 
-def _predicted(answers: Answers, classes: int) -> Array:
-    return np.where(answers.labels < 0, -2, answers.labels) if classes else answers.scores[:, 0]
+def _predicted(raw: RawPrediction, classes: int) -> Array:
+    return np.where(raw.labels < 0, -2, raw.labels) if classes else raw.scores[:, 0]
 
 
 def _guess(targets: Array, classes: int, count: int) -> Array:
     return np.full(count, np.bincount(targets).argmax() if classes else moments(targets)[0])
 
 
-def row_kinds(values: Array) -> Array:
+def duplicate_ids(values: Array) -> Array:
     """A number for each row that equal rows share."""
     cells = np.ascontiguousarray(np.where(np.isnan(values), np.nan, values + 0.0))
     return np.unique(cells.view(f"V{8 * cells.shape[1]}").ravel(), return_inverse=True)[1]
 
 
 def _cross_validate(training: Training) -> tuple[_Trial, str]:
-    examples, classes = training.examples, training.examples.classes
-    folds = make_folds(examples, training.subjects, _FOLDS)
+    dataset, classes = training.dataset, training.dataset.n_classes
+    folds = make_folds(training.problem, _FOLDS)
     if not folds:
         raise InputError(
             f"Scoring needs at least two {'rows' if training.subjects is None else 'groups'}. "
             "Check the --target, or pass --test."
         )
     found = {
-        wishes: out_of_fold(
-            examples, training.columns, wishes, usable_cores(), folds, "Cross-validating", _MOST_SCORED, scores=False
+        settings: cross_predict(
+            training.problem._replace(settings=settings), folds, "Cross-validating", _MOST_SCORED, False
         )
-        for wishes in dict.fromkeys([training.wishes, TEXTBOOK])
+        for settings in dict.fromkeys([training.settings, TEXTBOOK])
     }
-    scored, kinds = found[TEXTBOOK][0], row_kinds(examples.values)
-    pairs = list(zip(folds, scored, strict=True))
+    kinds, pairs = duplicate_ids(training.values), [(fold, fold[:_MOST_SCORED]) for fold in folds]
     trial = _Trial(
-        truth=examples.targets[np.concatenate(scored)],
-        ours=_predicted(found[training.wishes][1], classes),
+        truth=dataset.y[found[TEXTBOOK][0]],
+        ours=_predicted(found[training.settings][1], classes),
         textbook=_predicted(found[TEXTBOOK][1], classes),
-        guess=np.concatenate([_guess(np.delete(examples.targets, fold), classes, len(rows)) for fold, rows in pairs]),
+        guess=np.concatenate([_guess(np.delete(dataset.y, fold), classes, len(rows)) for fold, rows in pairs]),
         copied=np.concatenate([np.isin(kinds[rows], np.delete(kinds, fold)) for fold, rows in pairs]),
     )
     return trial, f"{len(folds)}-fold cross-validation{' by group' * (training.subjects is not None)}"
 
 
-def _test(training: Training, source: Any, options: Options) -> tuple[_Trial, list[str]]:
-    examples, target = training.examples, training.target
+def _test(training: Training, source: Any, options: Options, notes: list[str]) -> tuple[_Trial, list[str]]:
+    dataset, target = training.dataset, training.target
     cells = read_cells(source, options, training.schema.names)
     if target.name not in pair_columns(cells, training.schema):
         raise InputError(f"{cells.origin} has no {quote(target.name)} to score against. To fill it in, use predict.")
     table = conform(cells, training.schema, options, also=[target])
-    truth, values = table.values[target.name], feature_values(table, training.schema.needed)
+    truth, values = table.values[target.name], feature_values(table, training.schema.features)
     labelled = truth != -1 if target.kind == "category" else ~np.isnan(truth)
     if not labelled.any():
         raise InputError(f"{table.cells.origin} has no row with a {quote(target.name)} to score against.")
-    note(*table.notes)
+    notes += table.notes
     if not labelled.all():
-        note(f"Not scored: {counted(int((~labelled).sum()), 'test row')} with no target.")
-    usable = table.usable(training.schema.needed)[labelled]
+        notes.append(f"Not scored: {counted(int((~labelled).sum()), 'test row')} with no target.")
+    usable = table.usable(training.schema.features)[labelled]
     truth, values, unseen = truth[labelled], values[labelled], []
-    if examples.classes:
+    if dataset.n_classes:
         truth = np.where(np.isin(truth, training.labels), np.searchsorted(training.labels, truth), -1)
         unseen = as_text(table.cells.frame[target.name]).filter(labelled).filter(truth < 0).unique().sort().to_list()
 
-    def answer(wishes: Wishes) -> Array:
-        design = fit_design(examples, training.columns, wishes, usable_cores()).design
-        answers = Predictor(design, examples, usable_cores()).answer_all(values, scores=False)
-        return np.where(usable, _predicted(answers, examples.classes), -2 if examples.classes else np.nan)
+    def answer(settings: Hyperparameters) -> Array:
+        predictor = Predictor(fit_ensemble(training.problem._replace(settings=settings)).ensemble, dataset, None)
+        raw = predictor.predict_all(training.feature_map.transform(values), scores=False)
+        return np.where(usable, _predicted(raw, dataset.n_classes), -2 if dataset.n_classes else np.nan)
 
-    kinds = row_kinds(np.vstack([values, examples.values]))
+    kinds = duplicate_ids(np.vstack([values, training.values]))
     copied = np.isin(kinds[: len(truth)], kinds[len(truth) :])
-    guess = _guess(examples.targets, examples.classes, len(truth))
-    return _Trial(truth, answer(training.wishes), answer(TEXTBOOK), guess, copied), unseen
+    guess = _guess(dataset.y, dataset.n_classes, len(truth))
+    return _Trial(truth, answer(training.settings), answer(TEXTBOOK), guess, copied), unseen
 
 
 def _score(predicted: Array, truth: Array, classes: int) -> tuple[float, float]:
@@ -184,11 +189,12 @@ def _class_scores(trial: _Trial, classes: int) -> dict[str, Any]:
 
 
 def evaluate_training(training: Training, options: Options, test: Any = None) -> Evaluation:
-    classes, training = training.examples.classes, training.ordered
+    classes, training = training.dataset.n_classes, training.ordered
+    notes = list(training.notes)
     if test is None:
         (trial, method), unseen = _cross_validate(training), list[str]()
     else:
-        (trial, unseen), method = _test(training, test, options), "a separate test table"
+        (trial, unseen), method = _test(training, test, options, notes), "a separate test table"
     measure = "accuracy" if classes else "rmse"
     score, spread = _score(trial.ours, trial.truth, classes)
     answered = trial.ours >= 0 if classes else ~np.isnan(trial.ours)
@@ -214,10 +220,18 @@ def evaluate_training(training: Training, options: Options, test: Any = None) ->
         scores["copies"] = {"share": float(trial.copied.mean())}
         if (fresh := ~trial.copied & (answered | bool(classes))).any():
             scores["copies"][measure] = _score(trial.ours[fresh], trial.truth[fresh], classes)[0]
-    return Evaluation(scores, trial.truth, trial.ours)
+    return Evaluation(**scores, notes=notes, _trial=trial)
 
 
-def evaluate(table: Any, target: str | int | None = None, test: Any = None, **options: Any) -> Evaluation:
-    """Score the model that `fit` would make, by cross-validation or on a `test` table, beside simpler rivals."""
-    settings = replace(Options.named(options), target=target)
-    return evaluate_training(prepare(table, settings)[0], settings, test)
+@documented(Options)
+def evaluate(table: Any, target: str | int | None = None, test: Any = None, **options: Unpack[Keywords]) -> Evaluation:
+    """Score the model that `fit` would make, beside textbook kNN and guessing.
+
+    Args:
+        table: A path, or a pandas, Polars or Arrow table.
+        test: A table to score on. Without one, the score is by cross-validation.
+    """
+    settings = Options.named({**options, "target": target})
+    evaluation = evaluate_training(prepare(table, settings)[0], settings, test)
+    warn(evaluation.notes)
+    return evaluation

@@ -1,16 +1,18 @@
 """Why a row got its prediction, laid out like a valuer's grid of comparable sales."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from nearkin.learn.breakdown import Breakdown, break_down
-from nearkin.learn.predictor import Predictor
-from nearkin.model.display import Block, Listing, Shown, show
+from nearkin.learn.attribution import Attribution, attribute
+from nearkin.learn.ensemble import Predictor, RawPrediction
+from nearkin.model.display import Block, Renderable, TableBlock, format_cell
 from nearkin.model.queries import Queries
 from nearkin.model.training import Training
 from nearkin.tables.cells import Array, counted, quote
+from nearkin.vote.neighbourhoods import Neighbourhoods
 
 _NEIGHBOURS, _IN_GRID, _COLUMNS = 10, 4, 8  # listed, shown side by side, and shown
 
@@ -31,7 +33,7 @@ class Neighbour:
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation(Shown):
+class Explanation(Renderable):
     """`vote` + all `adjustments` + `limit` = `total`: the predicted value, or the predicted class's share of the vote.
 
     `vote` sums share times outcome over the `neighbours` and the `others`. `limit` keeps a value in training's range.
@@ -48,6 +50,7 @@ class Explanation(Shown):
     adjustments: dict[str, float] = field(default_factory=dict)
     limit: float = 0.0
     total: float = 0.0
+    notes: list[str] = field(default_factory=list)
 
     @property
     def prediction(self) -> Any:
@@ -55,10 +58,11 @@ class Explanation(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         parts = asdict(self)
+        del parts["notes"]
         return {**parts.pop("result"), **parts}
 
     def _amount(self, value: float, signed: bool = True) -> str:
-        text = f"{abs(value):.1%}" if self.task == "classification" else show(abs(value), 3 if signed else 4)
+        text = f"{abs(value):.1%}" if self.task == "classification" else format_cell(abs(value), 3 if signed else 4)
         return ("-" if value < 0 else "+" * signed) + text
 
     def _is_slight(self, amount: float) -> bool:
@@ -69,21 +73,21 @@ class Explanation(Shown):
         result, who = self.result, "".join(f"{name} {value}: " for name, value in self.ids.items())
         if self.prediction is None:
             return [f"{who}No prediction: the row has nothing usable in it, or no training row is within the radius."]
-        line = f"{who}{self.target} = {show(self.prediction)}"
+        line = f"{who}{self.target} = {format_cell(self.prediction)}"
         if result.get("probability") is not None:
             line += (
                 f", with a probability of {min(result['probability'], 0.99):.0%}"
                 f"{' or more' * (result['probability'] > 0.99)}"
             )
         if "low" in result:
-            line += f", likely between {show(result['low'])} and {show(result['high'])}"
+            line += f", likely between {format_cell(result['low'])} and {format_cell(result['high'])}"
         if "plausible" in result:
-            line += f" (plausible: {show(result['plausible'])})"
+            line += f" (plausible: {format_cell(result['plausible'])})"
         if result["unusual"]:
             return [f"{line}.", f"Take care: its {quote(result['unusual'])} is unlike anything in training."]
         return [f"{line}."]
 
-    def _grid(self) -> Listing:
+    def _grid(self) -> TableBlock:
         shown = self.neighbours[:_IN_GRID]
         weight = {name: sum(abs(n.adjustments.get(name, 0)) * n.share for n in shown) for name in self.row}
         named = {name for neighbour in shown for name in neighbour.differs_most}
@@ -101,9 +105,9 @@ class Explanation(Shown):
             sums = (sum(n.adjustments.get(name, 0) for name in rest) for n in shown)
             rows.append([counted(len(rest), "other"), "", *(cell("...", amount) for amount in sums)])
         rows.append([self.target, "", *(cell(n.target, sum(n.adjustments.values())) for n in shown)])
-        return Listing(["", "new row", *(neighbour.name for neighbour in shown)], rows)
+        return TableBlock(["", "new row", *(neighbour.name for neighbour in shown)], rows)
 
-    def _sum(self) -> Listing:
+    def _sum(self) -> TableBlock:
         ranked = list(self.adjustments.items())
         what = f"vote for {self.prediction}" if self.task == "classification" else "mean"
         named = min(_COLUMNS, sum(not self._is_slight(amount) for _, amount in ranked))
@@ -114,19 +118,19 @@ class Explanation(Shown):
             parts.append(("kept within the range seen", self.limit))
         rows = [(label, self._amount(amount)) for label, amount in parts]
         vote, total = (self._amount(amount, signed=False) for amount in (self.vote, self.total))
-        return Listing(["how it adds up", ""], [(f"neighbours' {what}", vote), *rows, ("total", total)])
+        return TableBlock(["how it adds up", ""], [(f"neighbours' {what}", vote), *rows, ("total", total)])
 
-    def blocks(self) -> list[Block]:
+    def _blocks(self) -> list[Block]:
         if not self.neighbours:
             return self._headline()
         voters: list[Any] = [
-            (n.name, n.target, show(n.distance, 3), f"{n.share:.1%}", n.differs_most) for n in self.neighbours
+            (n.name, n.target, format_cell(n.distance, 3), f"{n.share:.1%}", n.differs_most) for n in self.neighbours
         ]
         if self.others:
             mean = self._amount(self.others["outcome"], signed=False)
             mean += f" are {self.prediction}" if self.task == "classification" else ""
             voters.append((counted(int(self.others["count"]), "other"), mean, "", f"{self.others['share']:.1%}", ""))
-        table = Listing(["neighbour", self.target, "distance", "vote", "differs most in"], voters)
+        table = TableBlock(["neighbour", self.target, "distance", "vote", "differs most in"], voters)
         return [*self._headline(), table, self._grid(), *([self._sum()] if self.adjustments else [])]
 
 
@@ -135,43 +139,48 @@ def _ranked(amounts: Array, names: list[str]) -> dict[str, float]:
     return {names[at]: amount for at, amount in zip(order.tolist(), amounts[order].tolist(), strict=True)}
 
 
-def _neighbour(training: Training, parts: Breakdown, at: int) -> Neighbour:
-    columns, row = training.schema.needed, int(parts.rows[at])
-    names, gaps = [column.name for column in columns], parts.differences[at]
+def _neighbour(training: Training, parts: Attribution, at: int) -> Neighbour:
+    columns, row = training.schema.features, int(parts.rows[at])
+    names, differences = training.names, parts.differences[at]
     return Neighbour(
         name=training.name_of(row),
         line=int(training.lines[row]),
-        values={
-            c.name: c.show(value) for c, value in zip(columns, training.examples.values[row].tolist(), strict=True)
-        },
+        values={c.name: c.show(value) for c, value in zip(columns, training.values[row].tolist(), strict=True)},
         target=training.outcome(row),
         distance=float(parts.distances[at]),
         share=float(parts.shares[at]),
         outcome=float(parts.outcomes[at]),
-        differs_most=list(_ranked(gaps * (gaps > gaps.max() / 3), names))[:2],
+        differs_most=list(_ranked(differences * (differences > differences.max() / 3), names))[:2],
         adjustments=_ranked(parts.adjustments[at], names),
     )
 
 
 def explain(
-    training: Training, predictor: Predictor, queries: Queries, row: int, result: dict[str, Any]
+    training: Training,
+    predictor: Predictor,
+    queries: Queries,
+    row: int,
+    result: dict[str, Any],
+    raw: RawPrediction,
+    searches: Sequence[Neighbourhoods],
 ) -> Explanation:
-    columns, query = training.schema.needed, queries.values[row : row + 1]
+    columns, query = training.schema.features, queries.values[row : row + 1]
     cells = {column.name: column.show(value) for column, value in zip(columns, query[0], strict=True)}
     if queries.cells:  # a cell that training does not know is shown as it was given
         cells |= {name: queries.cells.take(slice(row, row + 1)).text(name)[0] for name in cells if cells[name] is None}
     head = training.target.name, training.task, {column.name: column[row] for column in queries.ids}, cells, result
     if result["prediction"] is None:
         return Explanation(*head)
-    answers = predictor.answer(query)
-    output = int(answers.labels[0]) if training.examples.classes else 0
-    parts, total = break_down(predictor, query, output), float(answers.scores[0, output])
+    output = int(raw.labels[0]) if training.dataset.n_classes else 0
+    by_column, total = training.feature_map.by_column, float(raw.scores[0, output])
+    parts = attribute(predictor, training.feature_map.transform(query), searches, output)
+    parts = parts._replace(adjustments=by_column(parts.adjustments), differences=by_column(parts.differences))
     vote, adjustments = float(parts.shares @ parts.outcomes), parts.shares @ parts.adjustments
     others = {}
     if len(rest := parts.shares[_NEIGHBOURS:]):
         share = float(rest.sum())
         others = {"count": len(rest), "share": share, "outcome": float(rest @ parts.outcomes[_NEIGHBOURS:]) / share}
-    limited = not training.examples.classes and total in predictor.limits and adjustments.any()
+    limited = not training.dataset.n_classes and total in predictor.limits and adjustments.any()
     neighbours = [_neighbour(training, parts, at) for at in range(min(len(parts.rows), _NEIGHBOURS))]
     limit = total - vote - float(adjustments.sum()) if limited else 0.0
     return Explanation(*head, neighbours, others, vote, _ranked(adjustments, list(cells)), limit, total)

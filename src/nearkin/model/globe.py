@@ -2,7 +2,7 @@
 
 import re
 
-from nearkin.errors import InputError, note
+from nearkin.errors import InputError
 from nearkin.tables.cells import listing, quote
 from nearkin.tables.columns import Column
 
@@ -10,7 +10,7 @@ _LATITUDE = re.compile(r"(?i)(?:^|[\W_])(?:lat|y)(?:$|[\W_\d])|latitud|(?-i:[a-z
 _LONGITUDE = re.compile(r"(?i)(?:^|[\W_])(?:lon|lng|long|x)(?:$|[\W_\d])|longitud|(?-i:[a-z]L(?:on|ng|ong)$)")
 
 
-def latitude_and_longitude(features: tuple[Column, ...]) -> tuple[Column, Column]:
+def latitude_and_longitude(features: tuple[Column, ...], notes: list[str]) -> tuple[Column, Column]:
     """By their names. Two columns whose names say nothing are taken in that order."""
     numbers = [column for column in features if column.kind == "number"]
     north, east = ([column for column in numbers if name.search(column.name)] for name in (_LATITUDE, _LONGITUDE))
@@ -29,5 +29,7 @@ def latitude_and_longitude(features: tuple[Column, ...]) -> tuple[Column, Column
                 "Name the columns latitude and longitude, and check their values."
             )
     if others := [column.name for column in features if column not in (*north, *east)]:
-        note(f"Haversine compares only {quote(north[0].name)} and {quote(east[0].name)}, not {listing(others)}.")
+        notes.append(
+            f"Haversine compares only {quote(north[0].name)} and {quote(east[0].name)}, not {listing(others)}."
+        )
     return north[0], east[0]

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Unpack, cast
 
 from nearkin.errors import InputError
-from nearkin.model.display import Block, Listing, Shown
-from nearkin.options import Options
+from nearkin.model.display import Block, Renderable, TableBlock
+from nearkin.options import Keywords, Options, documented
 from nearkin.tables.cells import Cells, counted, find_column, quote
-from nearkin.tables.columns import MEASURED, Column, Kind
+from nearkin.tables.columns import FEATURE_KINDS, Column, Kind
 from nearkin.tables.sources import read_cells
 from nearkin.tables.table import Table, type_table
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces"}
 
 
-class Chosen(NamedTuple):
+class ColumnRoles(NamedTuple):
     target: str | None
     ignored: set[str]
     ids: list[str]
@@ -23,7 +23,7 @@ class Chosen(NamedTuple):
     kinds: dict[str, Kind]
 
 
-def choose_columns(cells: Cells, options: Options) -> Chosen:
+def choose_columns(cells: Cells, options: Options) -> ColumnRoles:
     names = cells.frame.columns
 
     def one(choice: str | int | None) -> str | None:
@@ -42,14 +42,14 @@ def choose_columns(cells: Cells, options: Options) -> Chosen:
     kinds: dict[str, Kind] = dict.fromkeys(ids, "id")
     for setting in options.kind:
         name, _, kind = setting.rpartition("=")
-        if kind not in MEASURED:
+        if kind not in FEATURE_KINDS:
             raise InputError(f"--kind takes COLUMN=number, COLUMN=category or COLUMN=date, not {quote(setting)}.")
         kinds[find_column(name, names, cells.origin)] = cast("Kind", kind)
     if target in {*ignored, *ids, group} - {None}:
         raise InputError(f"{quote(target)} is the target, so it cannot also be given to --ignore, --id or --group.")
     if group:
         kinds[group] = "category"
-    return Chosen(target, ignored - {*ids, group}, [name for name in ids if name != group], group, kinds)
+    return ColumnRoles(target, ignored - {*ids, group}, [name for name in ids if name != group], group, kinds)
 
 
 def _details(column: Column) -> str:
@@ -57,14 +57,24 @@ def _details(column: Column) -> str:
         return f"{len(column.levels):,}: {', '.join((column.order or column.levels)[:12])}"
     return (
         f"{column.show(column.low)} to {column.show(column.high)} {column.unit}"
-        if column.kind in MEASURED
+        if column.kind in FEATURE_KINDS
         else "left out"
     )
 
 
 @dataclass(frozen=True, repr=False)
-class Inspection(Shown):
+class Inspection(Renderable):
+    """Each of the `columns` has a `name`, a `kind`, `missing` cells, and `levels` or `low`, `high` and `unit`."""
+
+    rows: int
+    columns: tuple[Column, ...]
+    header: bool
+    notes: list[str]
     table: Table
+
+    @staticmethod
+    def of(table: Table) -> "Inspection":
+        return Inspection(len(table), table.columns, table.cells.named, table.notes, table)
 
     def to_dict(self) -> dict[str, Any]:
         columns = [
@@ -74,14 +84,9 @@ class Inspection(Shown):
             | ({"low": column.low, "high": column.high, "unit": column.unit} if column.kind == "number" else {})
             for column in self.table.columns
         ]
-        return {
-            "rows": len(self.table),
-            "columns": columns,
-            "header": self.table.cells.named,
-            "notes": self.table.notes,
-        }
+        return {"rows": self.rows, "columns": columns, "header": self.header, "notes": self.notes}
 
-    def blocks(self) -> list[Block]:
+    def _blocks(self) -> list[Block]:
         cells, columns = self.table.cells, self.table.columns
         layout = (
             f", parted by {_SEPARATORS.get(cells.separator, quote(cells.separator))}"
@@ -92,15 +97,20 @@ class Inspection(Shown):
             f"{counted(len(self.table), 'row')} and {counted(len(columns), 'column')}{layout}, "
             f"with {'a' if cells.named else 'no'} header.",
             *self.table.notes,
-            Listing(
+            TableBlock(
                 ["column", "kind", "missing", "values"], [(c.name, c.kind, c.missing, _details(c)) for c in columns]
             ),
         ]
 
 
-def inspect(table: Any, **options: Any) -> Inspection:
-    """How a table is read: its rows, and each column's kind and missing cells."""
-    settings = Options.named(options)
+@documented(Options)
+def inspect(table: Any, *, target: str | int | None = None, **options: Unpack[Keywords]) -> Inspection:
+    """How a table is read: its rows, and each column's kind and missing cells.
+
+    Args:
+        table: A path, or a pandas, Polars or Arrow table.
+    """
+    settings = Options.named({**options, "target": target})
     cells = read_cells(table, settings)
     chosen = choose_columns(cells, settings)
-    return Inspection(type_table(cells, settings, chosen.kinds, chosen.ignored, chosen.target, tolerant=True))
+    return Inspection.of(type_table(cells, settings, chosen.kinds, chosen.ignored, chosen.target, tolerant=True))

@@ -1,18 +1,19 @@
 """New rows, read by a training table's columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from nearkin.errors import InputError, note
-from nearkin.model.training import feature_values
-from nearkin.options import Reading
+from nearkin.errors import InputError
+from nearkin.model.preparing import feature_values
+from nearkin.options import ReadOptions
 from nearkin.tables.categories import MISSING, UNSEEN
 from nearkin.tables.cells import Array, Cells, counted, find_column, quote
 from nearkin.tables.identifiers import ID_NAME
 from nearkin.tables.matching import Schema, conform
+from nearkin.tables.sources import read_batches
 
 
 class Queries(NamedTuple):
@@ -22,31 +23,34 @@ class Queries(NamedTuple):
     cells: Cells | None  # under the training table's names, if they were read from any
 
 
-def unseen_columns(values: Array, schema: Schema) -> Array:
+def unseen_columns(X: Array, schema: Schema) -> Array:
     """For each row, the first column with a level that training lacks, or a gap where it has none, or else -1."""
-    category, full = np.array([(column.kind == "category", not column.missing) for column in schema.needed]).T
-    gaps = np.isnan(values) | (category & (values == MISSING))
-    strange = (category & (values == UNSEEN)) | (full & gaps)
+    category, full = np.array([(column.kind == "category", not column.missing) for column in schema.features]).T
+    values = X[:, : len(category)]
+    missing = np.isnan(values) | (category & (values == MISSING))
+    strange = (category & (values == UNSEEN)) | (full & missing)
     return np.where(strange.any(axis=1), strange.argmax(axis=1), -1)
 
 
 def read_queries(
-    batches: Iterable[Cells], schema: Schema, reading: Reading, ids: Sequence[str | int] = ()
+    source: Any, schema: Schema, reading: ReadOptions, notes: list[str], ids: Sequence[str | int] = ()
 ) -> Iterator[Queries]:
-    """`ids` are further columns of the new rows to carry along."""
-    for number, cells in enumerate(batches):
+    """In batches, whose notes are added to `notes`. `ids` are further columns of the new rows to carry along."""
+    for number, cells in enumerate(read_batches(source, reading, schema.names)):
         table = conform(cells, schema, reading)
-        for before, now in zip(schema.needed, table.columns, strict=True):
+        for before, now in zip(schema.features, table.columns, strict=True):
             if number and now.kind == "date" and before.style and before.style != now.style:
                 raise InputError(
                     f"{cells.origin}, column {quote(now.name)}: earlier rows were read as {before.style}, but those "
                     f"from {cells.place} {cells.lines[0]} on are {now.style}. Pass --dates dmy or --dates mdy."
                 )
-        schema = schema._replace(needed=table.columns)  # a spelling that one batch settled holds for the next
-        usable = table.usable(schema.needed)
-        note(*table.notes)
+        schema = schema._replace(features=table.columns)  # a spelling that one batch settled holds for the next
+        usable = table.usable(schema.features)
+        notes += table.notes
         if not usable.all():
-            note(f"No answer for {counted(int((~usable).sum()), 'row')} with nothing usable{cells.where(~usable)}.")
+            notes.append(
+                f"No answer for {counted(int((~usable).sum()), 'row')} with nothing usable{cells.where(~usable)}."
+            )
         carried = {name: table.cells.frame[name] for name in schema.ids if name in table.cells.frame.columns}
         named = [find_column(choice, cells.frame.columns, cells.origin) for choice in ids]
         known = {name.casefold() for name in table.cells.frame.columns}
@@ -57,7 +61,7 @@ def read_queries(
         ]
         carried |= {name: cells.frame[name] for name in named}
         trimmed = [column.str.strip_chars() if column.dtype == pl.String else column for column in carried.values()]
-        yield Queries(feature_values(table, schema.needed), usable, trimmed, table.cells)
+        yield Queries(feature_values(table, schema.features), usable, trimmed, table.cells)
 
 
 def side_by_side(ids: Sequence[pl.Series], results: Sequence[pl.Series], front: bool = True) -> pl.DataFrame:

@@ -4,20 +4,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain, starmap
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
-from nearkin.compiled.threads import spans
-from nearkin.errors import InputError, note
-from nearkin.learn.examples import Examples
-from nearkin.learn.predictor import Space, stated_index
+from nearkin.compiled.threads import batches
+from nearkin.errors import InputError, warn
+from nearkin.learn.dataset import Dataset
+from nearkin.learn.embeddings import Embedding
+from nearkin.model.features import FeatureMap
+from nearkin.model.fitted import FittedModel
 from nearkin.model.inspection import choose_columns
-from nearkin.model.model import Model, check_unsettled
+from nearkin.model.model import Model
+from nearkin.model.preparing import compared, feature_values, features_of, hyperparameters, make_schema, prepare
 from nearkin.model.queries import read_queries, side_by_side
-from nearkin.model.training import compared, feature_values, features_of, make_schema, make_wishes, prepare
-from nearkin.options import Options
+from nearkin.options import Keywords, Options, documented
+from nearkin.search import Index
 from nearkin.search.hits import Hits, without_own
 from nearkin.tables import limits
 from nearkin.tables.cells import Array, Cells, as_text, change_text, listing, name_key, quote
@@ -51,61 +54,60 @@ def _naming_column(cells: Cells, new: Cells, options: Options) -> str | None:
     return name if len(column.levels) >= 0.75 * len(cells.lines) else None
 
 
-class Collection(NamedTuple):
+class SearchableTable(NamedTuple):
     """Rows to search, in the file's order."""
 
     schema: Schema
-    space: Space
+    feature_map: FeatureMap
+    embedding: Embedding
     values: Array
     lines: Array
     shown: pl.DataFrame
 
     @staticmethod
-    def of_model(model: Model) -> "Collection":
-        training, order = model.training, np.argsort(model.training.lines)
+    def of_model(model: FittedModel) -> "SearchableTable":
+        training = model.training.take(np.argsort(model.training.lines))
         shown = {name: pl.Series(cells, dtype=pl.String) for name, cells in training.ids.items()}
-        for column, values in zip(training.schema.needed, training.examples.values.T, strict=True):
+        for column, values in zip(training.schema.features, training.values.T, strict=True):
             shown[column.name] = column.written(values)
-        targets = training.examples.targets
-        shown[model.target] = training.target.written(training.labels[targets] if len(training.labels) else targets)
-        return Collection(
-            training.schema,
-            model.design.panels[0].space,
-            training.examples.values[order],
-            training.lines[order],
-            pl.DataFrame(shown)[order],
-        )
+        targets = training.labels[training.y] if len(training.labels) else training.y
+        shown[training.target.name] = training.target.written(targets)
+        parts = training.schema, training.feature_map, model.predictor.main.embedding, training.values, training.lines
+        return SearchableTable(*parts, pl.DataFrame(shown))
 
     @staticmethod
-    def of_table(cells: Cells, options: Options, new: Cells | None) -> "Collection":
+    def of_table(cells: Cells, options: Options, new: Cells | None, notes: list[str]) -> "SearchableTable":
         """With a target, by the distance learned for it. Without, by the scaled columns that the new rows have."""
         if new is not None and (name := _naming_column(cells, new, options)):
             options = replace(options, id=[*options.id, name])
         chosen = choose_columns(cells, options)
         shown = cells.spelt([name for name in cells.frame.columns if name not in chosen.ignored])
         if chosen.target:
-            found = Collection.of_model(Model(prepare(cells, replace(options, k=None, radius=None))[0]))
+            training = prepare(cells, replace(options, k=None, radius=None))[0]
+            found = SearchableTable.of_model(FittedModel(training))
+            notes += training.notes
             return found._replace(shown=shown[np.searchsorted(cells.lines, found.lines)])
         if idle := [option for option in options.given() if option in ("task", "weights", "balanced")]:
             raise InputError(
                 f"The option {idle[0]} is about a vote, and there is none without a --target. Leave it out."
             )
         table = type_table(cells, options, chosen.kinds, chosen.ignored)
-        note(*table.notes, *table.left_out())
+        notes += [*table.notes, *table.left_out()]
         features = features_of(table, {chosen.group or ""})
         names = cells.frame.columns
         lacking = [] if new is None else _lacking(new, names)
         features = tuple(column for column in features if column.name not in lacking) or features
-        features = compared(features, options)
+        features = compared(features, options, notes)
         target = lacking[0] if len(lacking) == 1 else None
-        values, levels = feature_values(table, features), tuple(len(column.levels) for column in features)
-        space = make_wishes(options).scaled(Examples(values, levels, np.zeros(len(values)), 0))
-        return Collection(make_schema(table, features, target), space, values, cells.lines, shown)
+        values, feature_map = feature_values(table, features), FeatureMap(features)
+        dataset = Dataset(feature_map.transform(values), feature_map.n_levels, np.zeros(len(values)), 0)
+        embedding = hyperparameters(options).fixed_embedding(dataset)
+        return SearchableTable(make_schema(table, features, target), feature_map, embedding, values, cells.lines, shown)
 
     def _look_up(self, new: Cells) -> Array | None:
         """If the new rows are only an ID or a text, such as a title, the stored rows that they name."""
         column = _lone_column(new, self.shown.columns)
-        if column is None or column in (self.schema.target, *(feature.name for feature in self.schema.needed)):
+        if column is None or column in (self.schema.target, *(feature.name for feature in self.schema.features)):
             return None
         given, stored, rows = new.frame.to_series(), as_text(self.shown[column]).str.to_lowercase(), []
         for at, name in enumerate(as_text(given).fill_null("")):
@@ -116,50 +118,63 @@ class Collection(NamedTuple):
             rows.append(found[0])
         return np.array(rows, np.int64)
 
-    def _queries(self, batches: Iterator[Cells], options: Options) -> Iterator[tuple[Array, Array, Array | None]]:
+    def _queries(
+        self, new: Iterator[Cells], options: Options, notes: list[str]
+    ) -> Iterator[tuple[Array, Array, Array | None]]:
         """Values, a mask of the usable ones, and their own rows if they are stored."""
-        for cells in batches:
+        for cells in new:
             if (own := self._look_up(cells)) is not None:
                 yield self.values[own], np.ones(len(own), bool), own
             else:  # this takes the remaining batches too, since each may settle a spelling for the next
-                for queries in read_queries(chain([cells], batches), self.schema, options):
+                for queries in read_queries(chain([cells], new), self.schema, options, notes):
                     yield queries.values, queries.usable, None
 
-    def nearest(self, batches: Iterable[Cells], options: Options) -> Iterator[tuple[Hits, Array]]:
+    def _points(self, values: Array) -> Array:
+        return self.embedding.transform(self.feature_map.transform(values))
+
+    def nearest(self, new: Iterable[Cells], options: Options, notes: list[str]) -> Iterator[tuple[Hits, Array]]:
         """For each new row, its k nearest (5 unless told) or those within the radius. Also the rows' numbers."""
-        index, radius, done = stated_index(self.space, self.values), options.radius, 0
+        metric = "euclidean" if self.embedding.squared else self.embedding.metric
+        index, radius, done = Index(self._points(self.values), metric), options.radius, 0
         k = options.k or 5 if radius is None else len(index)
-        for values, usable, own in self._queries(iter(batches), options):
+        for values, usable, own in self._queries(iter(new), options, notes):
             usable_rows = np.flatnonzero(usable)
-            for span in spans(len(usable_rows), 1 + (1 << 22) // k):
+            for span in batches(len(usable_rows), 1 + (1 << 22) // k):
                 asked = usable_rows[span]
-                points, most = self.space.points(values[asked]), min(k + (own is not None), len(index))
+                points, most = self._points(values[asked]), min(k + (own is not None), len(index))
                 hits = Hits.of(*index.query(points, most)) if radius is None else index.within(points, radius)
                 yield hits if own is None else without_own(hits, k, own[span]), done + asked + 1
             done += len(values)
 
     def table(self, hits: Hits, numbers: Array) -> pl.DataFrame:
-        (offsets, rows, distances), owners = hits, hits.owners()
-        ranks = np.arange(len(rows)) - offsets[owners] + 1
-        ours = pl.DataFrame({"query": numbers[owners], "rank": ranks, "distance": distances, "line": self.lines[rows]})
+        (offsets, rows, distances), queries = hits, hits.row_indices()
+        ranks = np.arange(len(rows)) - offsets[queries] + 1
+        ours = pl.DataFrame({"query": numbers[queries], "rank": ranks, "distance": distances, "line": self.lines[rows]})
         found = change_text(self.shown[rows], as_text).get_columns()
         return side_by_side(found, ours.get_columns(), front=False)
 
 
-def similar(source: Any, new: Any, **options: Any) -> pl.DataFrame:
+@documented(Options)
+def similar(source: Any, new: Any, *, target: str | int | None = None, **options: Unpack[Keywords]) -> pl.DataFrame:
     """The rows of a table or a model that are nearest to each new row, with their distances and line numbers.
 
-    `new` may instead name stored rows by one ID or text column, such as `{"title": "Alien"}`.
+    Args:
+        source: A table, or a model. With a model or a `target`, the distance is the learned one.
+        new: New rows. They may instead name stored rows by one ID or text column, such as `{"title": "Alien"}`.
     """
-    settings = Options.named(options)
+    settings, notes = Options.named({**options, "target": target}), list[str]()
     if isinstance(source, Model):
-        check_unsettled(source, settings, ["k", "radius"])
-    cells = None if isinstance(source, Model) else read_cells(source, settings)
-    rows = list(read_batches(new, settings, source.training.schema.names if cells is None else cells.frame.columns))
-    collection = Collection.of_model(source) if cells is None else Collection.of_table(cells, settings, rows[0])
-    blocks, count, most = [], 0, limits.SIMILAR_CELLS // (collection.shown.width + 4)
-    for hits, numbers in collection.nearest(rows, settings):
+        source._fitted.check_unsettled(settings, ["k", "radius"])
+        searchable = SearchableTable.of_model(source._fitted)
+        rows = list(read_batches(new, settings, searchable.schema.names))
+    else:
+        cells = read_cells(source, settings)
+        rows = list(read_batches(new, settings, cells.frame.columns))
+        searchable = SearchableTable.of_table(cells, settings, rows[0], notes)
+    blocks, count, most = [], 0, limits.SIMILAR_CELLS // (searchable.shown.width + 4)
+    for hits, numbers in searchable.nearest(rows, settings, notes):
         if (count := count + len(hits.rows)) > most:
             raise InputError(f"The search finds over {most:,} rows. Use a smaller radius or k, or fewer new rows.")
         blocks.append((hits, numbers))
-    return pl.concat(starmap(collection.table, blocks)) if blocks else pl.DataFrame()
+    warn(notes)
+    return pl.concat(starmap(searchable.table, blocks)) if blocks else pl.DataFrame()

@@ -1,65 +1,70 @@
-"""From a table and options to training rows: which column is the target, which are features, and which are left out."""
+"""The training rows, as the user's columns and as a dataset to learn from."""
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from nearkin.errors import InputError, note
-from nearkin.learn.examples import Examples, content_order
-from nearkin.learn.fitting import Wishes
-from nearkin.model.globe import latitude_and_longitude
-from nearkin.model.inspection import choose_columns
-from nearkin.options import Options
-from nearkin.tables import limits
-from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, quote
-from nearkin.tables.columns import MEASURED, WHOLE, Column
-from nearkin.tables.identifiers import ID_NAME
-from nearkin.tables.kinds import read_column
-from nearkin.tables.matching import Schema, pair_columns
-from nearkin.tables.parser import Parser
-from nearkin.tables.sources import read_cells
-from nearkin.tables.table import Table, type_table
-
-_MOST_WHOLE_CLASSES = 10
+from nearkin.learn.dataset import Dataset, canonical_order
+from nearkin.learn.fitting import Hyperparameters, Problem
+from nearkin.model.features import Encoder, FeatureMap
+from nearkin.tables.cells import Array
+from nearkin.tables.columns import WHOLE, Column
+from nearkin.tables.matching import Schema
 
 
 @dataclass(frozen=True)
 class Training:
-    """Rows are in the order of `examples`."""
-
     schema: Schema
     target: Column
     labels: Array  # the target's value for each class; empty for regression
-    wishes: Wishes
-    examples: Examples
-    columns: Array  # their content order, or empty if the rows are still in the file's order
+    settings: Hyperparameters
+    values: Array  # (rows, the schema's features)
+    y: Array
+    balanced: bool
+    encoders: tuple[Encoder, ...]
+    feature_order: Array  # the canonical one, or empty if the rows are still in the file's order
     lines: Array
     place: str
     ids: dict[str, list[str | None]]  # of the columns that the user named
     subjects: Array | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def task(self) -> str:
-        return "classification" if self.examples.classes else "regression"
+        return "classification" if len(self.labels) else "regression"
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.schema.features]
+
+    @property
+    def feature_map(self) -> FeatureMap:
+        return FeatureMap(self.schema.features, self.encoders)
+
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        X = self.feature_map.transform(self.values)
+        return Dataset(X, self.feature_map.n_levels, self.y, len(self.labels), self.balanced)
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.dataset, self.feature_order, self.settings, self.subjects)
 
     @functools.cached_property
     def ordered(self) -> "Training":
-        """With the rows in content order, which every choice and every fold needs."""
-        if len(self.columns):
+        """With the rows in canonical order, which every choice and every fold needs."""
+        if len(self.feature_order):
             return self
-        rows, columns = content_order(self.examples)
-        return replace(self.take(rows), columns=columns)
+        rows, feature_order = canonical_order(self.dataset)
+        return replace(self.take(rows), feature_order=feature_order)
 
     def take(self, rows: Array) -> "Training":
+        ids = {name: [cells[row] for row in rows.tolist()] for name, cells in self.ids.items()}
+        subjects = None if self.subjects is None else self.subjects[rows]
         return replace(
-            self,
-            examples=self.examples.take(rows),
-            lines=self.lines[rows],
-            ids={name: [cells[row] for row in rows.tolist()] for name, cells in self.ids.items()},
-            subjects=None if self.subjects is None else self.subjects[rows],
+            self, values=self.values[rows], y=self.y[rows], lines=self.lines[rows], ids=ids, subjects=subjects
         )
 
     @functools.cached_property
@@ -74,171 +79,8 @@ class Training:
         return pl.Series(self.labels.astype(np.int64) if whole else self.labels)
 
     def outcome(self, row: int) -> str | None:
-        value = self.examples.targets[row]
-        return self.target.show(self.labels[value] if self.examples.classes else value)
+        return self.target.show(self.labels[self.y[row]] if len(self.labels) else self.y[row])
 
     def name_of(self, row: int) -> str:
         """By the user's own IDs, or else by line."""
         return " ".join(cells[row] or "" for cells in self.ids.values()).strip() or f"{self.place} {self.lines[row]}"
-
-
-def feature_values(table: Table, columns: tuple[Column, ...]) -> Array:
-    return np.stack([table.values[column.name] for column in columns], axis=1, dtype=np.float64)
-
-
-def make_wishes(options: Options) -> Wishes:
-    wishes = Wishes(
-        options.k and int(options.k),
-        options.radius,
-        options.metric and options.metric.lower(),
-        options.weights,
-        options.scale,
-    )
-    if not options.plain:
-        return wishes
-    k = None if options.radius is not None else wishes.k or 5
-    return Wishes(k, wishes.radius, wishes.metric or "euclidean", wishes.weights or "uniform", wishes.scale or "none")
-
-
-def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
-    """The one column that the new rows lack or leave empty, or else the last."""
-    columns = [column for column in table.columns if column.name not in taken and column.missing < len(table)]
-    columns = [column for column in columns if not (column.kind == "id" and ID_NAME.search(column.name))] or columns
-    if not columns:
-        raise InputError(
-            f"{table.cells.origin} has no column left to predict. Ignore fewer, or name one with --target."
-        )
-    if new is not None and new.named:
-        pairs = pair_columns(new, Schema(tuple(table.cells.frame.columns), True, (), (), None))
-        absent = [column for column in columns if column.name not in pairs and column.kind != "id"]
-        measured = [column for column in absent if column.kind in MEASURED]
-        given = (column for column in columns if column.name in pairs and column.kind in MEASURED)
-        empty = (column for column in given if is_empty(new.frame[pairs[column.name]]))
-        if len(lacking := measured or absent or list(empty)) == 1:
-            return lacking[0].name
-    return columns[-1].name
-
-
-def _read_target(table: Table, name: str, options: Options, kind: Any) -> Table:
-    """A column that looked like an ID, text or a constant is read again, as a target is none of those."""
-    if table.named(name).style == WHOLE and options.task == "regression":
-        kind = "number"
-    if table.named(name).kind == "number" and kind is None and options.task != "regression":
-        head = table.cells.take(slice(5000))
-        spellings = (head.text(name) if options.task else as_text(head.frame[name])).drop_nulls().unique()
-        coded = spellings.str.contains(r"^0\d+$").any() and len(spellings) <= _MOST_WHOLE_CLASSES
-        merged = options.task and spellings.str.contains(r"\.\d*[1-9]0+$").any()
-        kind = "category" if coded or merged else None  # labels such as 007 and 1.10 keep their spelling
-    if table.named(name).kind == kind or (table.named(name).kind in MEASURED and kind is None):
-        return table
-    column, values = read_column(Parser(table.cells, options), name, kind, True, table.notes)
-    columns = tuple(column if other.name == name else other for other in table.columns)
-    return replace(table, columns=columns, values=table.values | {name: cast("Array", values)})
-
-
-def _labels(target: Column, values: Array, options: Options, origin: str) -> Array:
-    distinct = np.unique(values[:5000])
-    few = (
-        target.kind == "number"
-        and not target.unit
-        and len(distinct) <= _MOST_WHOLE_CLASSES
-        and (distinct == distinct.round()).all()
-    )
-    if options.task == "regression" and target.kind == "category":
-        raise InputError(
-            f"{origin}: {quote(target.name)} holds text such as {quote(target.levels[0])}, "
-            "so it cannot be a regression's target."
-        )
-    if options.task == "regression" or not (options.task or few or target.kind == "category"):
-        return np.empty(0)
-    labels = np.unique(values).astype(float)
-    if not options.task and few and (len(labels) > _MOST_WHOLE_CLASSES or (labels != labels.round()).any()):
-        return np.empty(0)
-    if len(labels) > limits.CLASSES or (len(labels) > 0.95 * len(values) >= 19 and not options.task):
-        raise InputError(
-            f"{origin}: the target {quote(target.name)} has {len(labels):,} different values in "
-            f"{counted(len(values), 'row')}, "
-            "too many to be classes. Name another with --target."
-        )
-    return labels
-
-
-def features_of(table: Table, taken: set[str]) -> tuple[Column, ...]:
-    features = tuple(column for column in table.columns if column.kind in MEASURED and column.name not in taken)
-    if not features:
-        reasons = [f"{quote(column.name)} ({column.kind})" for column in table.columns if column.name not in taken]
-        advice = "To use one anyway, pass --kind COLUMN=category, or COLUMN=number if it holds numbers."
-        left = f" Left out: {', '.join(reasons[:6])}. {advice}" if reasons else " Check the --separator."
-        raise InputError(f"{table.cells.origin} has no column to compare rows by.{left}")
-    return features
-
-
-def compared(features: tuple[Column, ...], options: Options) -> tuple[Column, ...]:
-    """Those that the metric takes, in its order."""
-    return latitude_and_longitude(features) if make_wishes(options).metric == "haversine" else features
-
-
-def make_schema(table: Table, features: tuple[Column, ...], target: str | None) -> Schema:
-    """Columns that play no part keep their places, but not their names."""
-    ids = tuple(column.name for column in table.columns if column.kind == "id")
-    known = {*ids, *(column.name for column in features), target}
-    return Schema(
-        tuple(name if name in known else "" for name in table.cells.frame.columns),
-        table.cells.named,
-        features,
-        ids,
-        target,
-    )
-
-
-def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Training, Table]:
-    """Read the table. `new` are rows to be predicted, which may show what the target is."""
-    if hasattr(source, "isna") and isinstance(options.target, int) and options.target in source.columns:
-        raise InputError(f"target={options.target} could be a column's label or its position from 1. Name the columns.")
-    cells = read_cells(source, options)
-    chosen = choose_columns(cells, options)
-    table = type_table(cells, options, chosen.kinds, chosen.ignored, chosen.target)
-    taken = {*chosen.ids, *filter(None, [chosen.group])}
-    name = chosen.target or _guess_target(table, new, taken)
-    table = _read_target(table, name, options, chosen.kinds.get(name))
-    known = np.flatnonzero(table.has_value(name))
-    if not len(known):
-        raise InputError(f"{cells.origin}: the target {quote(name)} is empty in every row. Name another with --target.")
-    if lost := len(table) - len(known):
-        gaps = ~table.has_value(name)
-        words = as_text(cells.frame[name].filter(gaps)).drop_nulls().unique(maintain_order=True).to_list()
-        written = f" That is how {listing(words)} is read." if words else ""
-        table.notes.append(f"Left out {counted(lost, 'row')} with no {quote(name)}{cells.where(gaps)}.{written}")
-    rows = table.take(known) if lost else table
-    features, target, values = compared(features_of(rows, {name, *taken}), options), rows.named(name), rows.values[name]
-    if target.order:
-        target, values = target.with_levels(target.order, values)
-    labels = _labels(target, values, options, cells.origin)
-    if options.k and options.k > len(known):
-        raise InputError(f"k is {options.k}, but {cells.origin} has only {counted(len(known), 'row')}. Lower -k.")
-    if options.k and 1 < options.k <= len(labels):
-        table.notes.append(
-            f"With k = {options.k} and {len(labels)} classes, votes can tie. The nearer class then wins."
-        )
-    if target.kind == "number" and len(labels) > max(len(known) / 2, 2) and not options.task:
-        table.notes.append(
-            f"{quote(name)} has few values, so they count as classes. For amounts, pass --task regression."
-        )
-    if options.balanced and not len(labels):
-        raise InputError(
-            f"--balanced weighs classes, but {quote(name)} is a regression's target. Add --task classification."
-        )
-    levels = tuple(len(column.levels) for column in features)
-    targets = np.searchsorted(labels, values) if len(labels) else values.astype(float)
-    examples = Examples(feature_values(rows, features), levels, targets, len(labels), options.balanced)
-    ids = {column: rows.cells.text(column).to_list() for column in chosen.ids}
-    subjects = None
-    if chosen.group:  # a row with no subject is a subject of its own
-        codes = rows.values[chosen.group]
-        subjects = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
-    schema, wishes = make_schema(table, features, name), make_wishes(options)
-    note(*table.notes, *table.left_out())
-    training = Training(
-        schema, target, labels, wishes, examples, np.empty(0, int), rows.cells.lines, cells.place, ids, subjects
-    )
-    return training.ordered if wishes.chooses else training, table

@@ -10,13 +10,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from nearkin.compiled.jit import Array
-from nearkin.errors import InputError
+from nearkin.errors import InputError, warn
 from nearkin.forks import check_not_forked
+from nearkin.model.fitted import FittedModel
 from nearkin.model.model import Model
-from nearkin.model.training import prepare
+from nearkin.model.preparing import feature_values, prepare
 from nearkin.options import Options
 from nearkin.tables.cells import Cells
 from nearkin.tables.frames import cells_of, read_object
+from nearkin.tables.matching import conform
 
 
 class _Auto(BaseEstimator):  # type: ignore[misc]
@@ -50,12 +52,17 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         kinds = {column: "number" for column in self._names if numbers} | {name: "number"}
         options = Options(target=name, task=task, kind=kinds, **self.get_params())  # type: ignore[arg-type]
         table = dataclasses.replace(cells, frame=cells.frame.hstack([pl.Series(name, targets)]))
-        self.model_ = Model(prepare(table, options)[0])
+        self.model_ = Model(FittedModel(prepare(table, options)[0]))
+        warn(self.model_.notes)
         return self
 
     def _answers(self, X: Any, scores: bool = True) -> Any:
         check_is_fitted(self, "model_")
-        return self.model_.answers(self._cells(X, reset=False)[0], scores)
+        training, predictor = self.model_._fitted.training, self.model_._fitted.predictor
+        table = conform(self._cells(X, reset=False)[0], training.schema, Options())
+        warn(table.notes)
+        values = feature_values(table, training.schema.features)
+        return predictor.predict_all(training.feature_map.transform(values), scores=scores)
 
 
 def _column(y: Any, estimator: Any, dtype: Any) -> Array:
@@ -93,7 +100,8 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         """Calibrated probabilities. They are fitted on the first call."""
         scores: Array = self._answers(X).scores
-        return self.model_.calibration.probabilities(scores) if self.model_.calibration else scores
+        calibration = self.model_._fitted.calibration
+        return calibration.probabilities(scores) if calibration else scores
 
 
 class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]

@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.neighbors.parameters import RULES, check_parameters, effective_metric, index_metric, thread_count
+from nearkin.neighbors.parameters import CONSTRAINTS, check_parameters, effective_metric, index_metric, thread_count
 from nearkin.neighbors.precomputed import Precomputed
 from nearkin.search import Hits, Index
 from nearkin.search.arrays import check_exact, read_rows
 from nearkin.search.grouped import GroupedSearch
-from nearkin.search.metrics import allows_gaps
+from nearkin.search.metrics import allows_nan
 from nearkin.search.rows import DenseRows, Rows, SparseRows
 
 
@@ -30,7 +30,7 @@ class NeighborsBase:
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     p: float | None
-    _rules = RULES
+    _constraints = CONSTRAINTS
 
     def _remember(self, arguments: dict[str, Any]) -> None:
         """Keep the arguments of `__init__` as attributes, as scikit-learn asks."""
@@ -65,7 +65,7 @@ class NeighborsBase:
         elif reset:
             self.n_features_in_: int = X.shape[1]
         keep_type = callable(self.metric) and self.algorithm != "ball_tree"  # scikit-learn's tree gives floats
-        rows = read_rows(X, "Input X", gaps=allows_gaps(self.metric), own=own, threads=threads, keep_type=keep_type)
+        rows = read_rows(X, "Input X", allow_nan=allows_nan(self.metric), own=own, threads=threads, keep_type=keep_type)
         if precomputed and rows.values.min(initial=0) < 0:
             raise InputError("Negative values in data passed to precomputed distance matrix.")
         return rows
@@ -78,7 +78,7 @@ class NeighborsBase:
         self._index.threads = threads
 
     def _fit_rows(self, X: Any) -> Rows:
-        check_parameters(self, self._rules)
+        check_parameters(self, self._constraints)
         if hasattr(X, "_fit_X"):  # a fitted estimator
             X = X._fit_X
         elif hasattr(X, "query_radius"):  # scikit-learn's KDTree or BallTree
@@ -93,12 +93,12 @@ class NeighborsBase:
     def _make_index(self, rows: Rows) -> Index | Precomputed:
         if self.metric == "precomputed":
             return Precomputed(rows)
-        if self._is_off_the_globe():
+        if self._haversine_width_is_wrong():
             return Index(rows)  # never searched: scikit-learn's brute force refuses at the query, not at the fit
         metric, parameters = index_metric(self.effective_metric_, self.effective_metric_params_, self._sparse_kind)
         return Index(rows, metric, threads=thread_count(self.n_jobs), **parameters)
 
-    def _is_off_the_globe(self) -> bool:
+    def _haversine_width_is_wrong(self) -> bool:
         return bool(self.metric == "haversine" and self.n_features_in_ != 2 and self.algorithm == "brute")
 
     def _queries(self, X: Any, k: Any = None) -> Rows | None:
@@ -107,7 +107,7 @@ class NeighborsBase:
         if X is None:
             self._obey_parameters(thread_count(self.n_jobs))
         queries = None if X is None else self._read(X)
-        if self._is_off_the_globe():
+        if self._haversine_width_is_wrong():
             raise InputError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
         if isinstance(queries, SparseRows) and self.algorithm.endswith("tree") and not self._sparse_kind:
             raise InputError(f"{self.algorithm} does not work with sparse matrices. Use algorithm='auto'.")

@@ -11,22 +11,22 @@ from sklearn.utils.validation import column_or_1d
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.poll import Electorate, Poll
-from nearkin.learn.vote import Classes
 from nearkin.neighbors.base import KQueries, RadiusQueries
 from nearkin.neighbors.supervised import Supervised, joined
 from nearkin.search.grouped import Start
+from nearkin.vote.aggregate import ClassVote
+from nearkin.vote.neighbourhoods import Neighbourhoods, WeightedIndex
 
 
 class Classifier(Supervised):
     class_weight: Any
-    _ballots: list[Classes]
+    _aggregators: list[ClassVote]
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Store more rows: the same as `fit` on all rows so far. `classes` may name classes that are yet to come."""
         self._extend(X, y, sample_weight)
         if classes is not None and self._add_classes(classes if self.outputs_2d_ else [classes]):
-            self._ballots = self._make_ballots(self._electorate)
+            self._aggregators = self._make_aggregators(self._weighted)
         return self
 
     def _check_targets(self, targets: Array) -> Array:
@@ -42,10 +42,10 @@ class Classifier(Supervised):
         if start is None:
             self._labels = [column[:0] for column in outputs]
         if self._add_classes(outputs if weights is None else outputs[:, weights > 0]) or start is None:
-            self._ballots = self._make_ballots(self._electorate)  # the classes are numbered anew
+            self._aggregators = self._make_aggregators(self._weighted)  # the classes are numbered anew
         else:
-            for ballots, codes in zip(self._ballots, self._codes(targets), strict=True):
-                ballots.add(codes, start)
+            for aggregator, codes in zip(self._aggregators, self._codes(targets), strict=True):
+                aggregator.add(codes, start)
 
     def _add_classes(self, more: Any) -> bool:
         """Returns whether any is new."""
@@ -61,18 +61,20 @@ class Classifier(Supervised):
             for labels, column in zip(self._labels, targets.reshape(len(targets), -1).T, strict=True)
         ]
 
-    def _make_ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Classes]:
-        outputs = zip(self._codes(self._roll.targets[rows]), self._labels, strict=True)
-        return [Classes(electorate, codes, len(labels)) for codes, labels in outputs]
+    def _make_aggregators(self, weighted: WeightedIndex, rows: Array | slice = slice(None)) -> list[ClassVote]:
+        outputs = zip(self._codes(self._given.targets[rows]), self._labels, strict=True)
+        return [ClassVote(weighted, codes, len(labels)) for codes, labels in outputs]
 
-    def _emphasised(self, outputs: list[Classes]) -> list[Classes]:
-        """These ballots, with each class's votes multiplied as `class_weight` now says."""
+    def _class_weighted(self, outputs: list[ClassVote]) -> list[ClassVote]:
+        """These aggregators, with each class's votes multiplied as `class_weight` now says."""
         choices = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(outputs)
-        for ballots, whole, labels, choice in zip(outputs, self._ballots, self._labels, choices, strict=True):
+        for aggregator, whole, labels, choice in zip(outputs, self._aggregators, self._labels, choices, strict=True):
             if choice == "balanced":
-                ballots.emphasis = 1 / whole.sizes.clip(1e-300)
+                aggregator.class_weight = 1 / whole.sizes.clip(1e-300)
             else:
-                ballots.emphasis = None if choice is None else compute_class_weight(choice, classes=labels, y=labels)
+                aggregator.class_weight = (
+                    None if choice is None else compute_class_weight(choice, classes=labels, y=labels)
+                )
         return outputs
 
     def _label_for_lonely(self, count: int, output: int) -> Any:
@@ -82,24 +84,24 @@ class Classifier(Supervised):
             "are using a user-defined function. It also happens to a row that shares no column with any other."
         )
 
-    def _answer(self, output: int, poll: Poll, weights: Array, proba: bool) -> Array:
-        ballots, labels = self._ballots[output], self._labels[output]
+    def _answer(self, output: int, found: Neighbourhoods, weights: Array, proba: bool) -> Array:
+        aggregator, labels = self._aggregators[output], self._labels[output]
         if proba:
-            shares = ballots.shares(poll, weights)
+            shares = aggregator.shares(found, weights)
             if (lonely := np.isnan(shares[:, 0])).any():
                 shares[lonely] = labels == self._label_for_lonely(lonely.sum(), output)
             return shares
-        leaders = ballots.leaders(poll, weights)
+        leaders = aggregator.leaders(found, weights)
         if leaders.min() < 0:
             return np.where(leaders < 0, self._label_for_lonely((leaders < 0).sum(), output), labels[leaders])
-        found: Array = labels[leaders]
-        return found
+        predicted: Array = labels[leaders]
+        return predicted
 
     def _answers(self, X: Any, proba: bool) -> list[Array]:
         blocks = []
-        for poll, weights in self._votes(X):
-            outputs = range(len(self._emphasised(self._ballots)))
-            blocks.append([self._answer(output, poll, weights, proba) for output in outputs])
+        for found, weights in self._votes(X):
+            outputs = range(len(self._class_weighted(self._aggregators)))
+            blocks.append([self._answer(output, found, weights, proba) for output in outputs])
         return [joined(list(output)) for output in zip(*blocks, strict=True)]
 
     def predict(self, X: Any) -> Array:
@@ -167,7 +169,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusQueries, sklearn.neighbors.Rad
         given, outputs = self.outlier_label, len(self._labels)
         self.outlier_label_: Any = None
         if isinstance(given, str) and given == "most_frequent":
-            counts = [ballots.sizes for ballots in self._ballots]
+            counts = [aggregator.sizes for aggregator in self._aggregators]
             self.outlier_label_ = [labels[count.argmax()] for labels, count in zip(self._labels, counts, strict=True)]
         elif given is not None:
             self.outlier_label_ = [given] * outputs if np.isscalar(given) else given

@@ -32,20 +32,6 @@ class NearestNeighbors(_Unsupervised, KQueries, RadiusQueries, sklearn.neighbors
     (array([[1., 6.]]), array([[2, 1]]))
     """
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
-
 
 def _with_own(others: Hits) -> Hits:
     """Each row as its own first neighbour, even among equal rows."""
@@ -66,20 +52,6 @@ class KNeighborsTransformer(_Unsupervised, KQueries, sklearn.neighbors.KNeighbor
 
     mode: str
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
-
     def transform(self, X: Any) -> Any:
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
@@ -91,20 +63,6 @@ class RadiusNeighborsTransformer(_Unsupervised, RadiusQueries, sklearn.neighbors
     """Turns rows into the sparse graph of the training rows within a radius."""
 
     mode: str
-
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
 
     def transform(self, X: Any) -> Any:
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)

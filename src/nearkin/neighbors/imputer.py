@@ -11,13 +11,13 @@ from sklearn.impute import MissingIndicator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearkin.compiled.jit import Array
-from nearkin.learn.poll import Electorate, Poll
-from nearkin.learn.weights import SHAPES, Rule, weigh, weigh_by
-from nearkin.neighbors.parameters import RULES, check_parameters
+from nearkin.neighbors.parameters import CONSTRAINTS, check_parameters
 from nearkin.search import Index
 from nearkin.search.grouped import GroupedSearch
+from nearkin.vote.neighbourhoods import Neighbourhoods, WeightedIndex
+from nearkin.vote.weights import VoteRule, weigh, weigh_by
 
-_RULES = RULES | {
+_CONSTRAINTS = CONSTRAINTS | {
     "metric": (lambda value: callable(value) or value == "nan_euclidean", "'nan_euclidean' or a function")
 }
 
@@ -75,16 +75,16 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Store the rows."""
-        check_parameters(self, _RULES)
+        check_parameters(self, _CONSTRAINTS)
         values = self._read(X, reset=True)
         metric = partial(_with_marks, self.metric, self.missing_values) if callable(self.metric) else self.metric
-        self._electorate = Electorate(GroupedSearch(Index(values, metric)))
+        self._weighted = WeightedIndex(GroupedSearch(Index(values, metric)))
         present = ~np.isnan(values)
         self._known = present.mean(axis=0)
         self._means = np.nansum(values, axis=0, dtype=np.float64) / present.sum(axis=0).clip(1)
         self._kept = (self._known > 0) | self.keep_empty_features
         self.indicator_ = MissingIndicator(error_on_new=False).fit(values) if self.add_indicator else None
-        self._donors = np.asfortranarray(values[self._electorate.firsts()])
+        self._donors = np.asfortranarray(values[self._weighted.firsts()])
         return self
 
     def transform(self, X: Any) -> Array:
@@ -99,26 +99,26 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type
         while len(rows := np.flatnonzero(waiting.any(axis=1))):
             for start in range(0, len(rows), size := 1 + (1 << 16) // k):
                 block = rows[start : start + size]
-                poll = self._electorate.poll(values[block], k)
+                found = self._weighted.search(values[block], k)
                 for column in np.flatnonzero(waiting[block].any(axis=0)).tolist():
                     needy = np.flatnonzero(waiting[block, column])
-                    means, short = self._donate(poll.take(needy), column, k)
+                    means, short = self._donate(found.take(needy), column, k)
                     fills[block[needy], column], waiting[block[needy], column] = means, short
             k *= 4
         np.copyto(values, fills, where=gaps)
         values = values if self._kept.all() else values[:, self._kept]
         return np.hstack([values, *flags]) if flags else values
 
-    def _donate(self, poll: Poll, column: int, searched: int) -> tuple[Array, Array]:
-        given, rule = self._donors[poll.voters, column], Rule(float(self.n_neighbors))
-        poll.mass[np.isnan(given)] = 0
+    def _donate(self, found: Neighbourhoods, column: int, searched: int) -> tuple[Array, Array]:
+        given, rule = self._donors[found.voters, column], VoteRule(float(self.n_neighbors))
+        found.weight[np.isnan(given)] = 0
         if callable(self.weights):
-            votes = weigh_by(self.weights, poll, rule) * poll.mass
+            votes = weigh_by(self.weights, found, rule) * found.weight
         else:
-            votes = weigh(poll, rule._replace(shape=SHAPES.index(self.weights or "uniform"))) * poll.mass
-        totals, sums = poll.totals(votes), poll.totals(votes * np.nan_to_num(given))
+            votes = weigh(found, rule._replace(kernel=self.weights or "uniform")) * found.weight
+        totals, sums = found.totals(votes), found.totals(votes * np.nan_to_num(given))
         means = np.divide(sums, totals, out=np.full(len(sums), self._means[column]), where=totals != 0)
-        return means, poll.is_short(rule.k, searched) & (searched < len(self._donors))
+        return means, found.is_short(rule.k, searched) & (searched < len(self._donors))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that are kept, then of any indicators."""

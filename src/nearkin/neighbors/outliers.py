@@ -10,8 +10,8 @@ from sklearn.utils.metaestimators import available_if
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.density import Density
 from nearkin.neighbors.base import KQueries
+from nearkin.vote.lof import LocalOutlierScores
 
 
 def _needs_novelty(name: str, novelty: bool) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
@@ -29,21 +29,6 @@ class LocalOutlierFactor(KQueries, sklearn.neighbors.LocalOutlierFactor):  # typ
 
     contamination: Any
 
-    def __init__(
-        self,
-        n_neighbors: int = 20,
-        *,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        contamination: float | str = "auto",
-        novelty: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._remember(locals())
-
     @property
     def _k(self) -> int:
         k: int = max(min(self.n_neighbors, self.n_samples_fit_ - 1), 1)
@@ -57,7 +42,7 @@ class LocalOutlierFactor(KQueries, sklearn.neighbors.LocalOutlierFactor):  # typ
             warnings.warn(f"There are only {count} rows, so n_neighbors will be set to (n_samples - 1).", stacklevel=2)
         self.n_neighbors_ = self._k
         self._queries(None, self.n_neighbors_)
-        self._density = Density(self._searcher(self._index), self.n_neighbors_)
+        self._density = LocalOutlierScores(self._searcher(self._index), self.n_neighbors_)
         self._dtype: Any = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
         self.negative_outlier_factor_: Array = (-self._density.factors).astype(self._dtype)
         auto = self.contamination == "auto"

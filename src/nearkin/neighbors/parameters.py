@@ -16,8 +16,8 @@ from sklearn.metrics import DistanceMetric
 from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.weights import SHAPES
 from nearkin.search.metrics import METRICS
+from nearkin.vote.weights import WEIGHT_KERNELS
 
 _KD_TREE = {"euclidean", "l2", "minkowski", "p", "manhattan", "cityblock", "l1", "chebyshev", "infinity"}
 _EVERY = {*METRICS, "precomputed", "p", "infinity", "pyfunc"}
@@ -44,11 +44,11 @@ def _one_of(*choices: str) -> tuple[Callable[[Any], bool], str]:
 
 
 def is_weighting(value: Any) -> bool:
-    return value is None or callable(value) or (isinstance(value, str) and value in SHAPES)
+    return value is None or callable(value) or (isinstance(value, str) and value in WEIGHT_KERNELS)
 
 
 _FLAG = lambda value: isinstance(value, bool | np.bool_), "True or False"
-RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+CONSTRAINTS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "n_neighbors": (lambda value: value is None or is_count(value), "an int of 1 or more"),
     "radius": (lambda value: value is None or (isinstance(value, Real) and float(value) >= 0), "a number of 0 or more"),
     "algorithm": _one_of(*_VALID),
@@ -62,7 +62,7 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     ),
     "metric_params": (lambda value: value is None or isinstance(value, dict), "a dict"),
     "n_jobs": (lambda value: value is None or (isinstance(value, Integral) and value != 0), "an int other than 0"),
-    "weights": (is_weighting, f"a function, or one of {', '.join(SHAPES)}"),
+    "weights": (is_weighting, f"a function, or one of {', '.join(WEIGHT_KERNELS)}"),
     "temperature": (lambda value: isinstance(value, Real) and float(value) > 0, "a number above 0"),
     "class_weight": (
         lambda value: value is None or isinstance(value, dict | list) or value == "balanced",
@@ -81,7 +81,7 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def check_parameters(estimator: Any, rules: dict[str, tuple[Callable[[Any], bool], str]] = RULES) -> None:
+def check_parameters(estimator: Any, rules: dict[str, tuple[Callable[[Any], bool], str]] = CONSTRAINTS) -> None:
     for name, value in vars(estimator).items():
         if name in rules and not rules[name][0](value):
             owner = type(estimator).__name__

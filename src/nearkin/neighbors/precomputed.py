@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import spans
+from nearkin.compiled.threads import batches
 from nearkin.errors import InputError
 from nearkin.search.grouped import TIE
 from nearkin.search.hits import Hits, without_own
@@ -40,12 +40,12 @@ class Precomputed:
         if isinstance(Q, DenseRows):
             parts = [
                 self._candidates(Q.values[span], k, radii[span], span.start)
-                for span in spans(Q.shape[0], 1 + CHUNK // len(self))
+                for span in batches(Q.shape[0], 1 + CHUNK // len(self))
             ]
             owners, rows = np.concatenate(parts, axis=1)
             distances = Q.values[owners, rows]
         else:
-            owners, rows, distances = Q.owners(), Q.columns, Q.values
+            owners, rows, distances = Q.row_indices(), Q.columns, Q.values
         order = np.lexsort((rows, distances, owners))
         owners, rows, distances = owners[order], rows[order], distances[order].astype(np.float64)
         offsets = np.searchsorted(owners, np.arange(Q.shape[0] + 1))

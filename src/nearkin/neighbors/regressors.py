@@ -8,11 +8,11 @@ import sklearn.neighbors
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.poll import Electorate
-from nearkin.learn.vote import Means, weighted_quantiles
 from nearkin.neighbors.base import KQueries, RadiusQueries
 from nearkin.neighbors.supervised import Supervised, joined
 from nearkin.search.grouped import Start
+from nearkin.vote.aggregate import WeightedMean, weighted_quantiles
+from nearkin.vote.neighbourhoods import WeightedIndex
 
 
 class Regressor(Supervised):
@@ -24,19 +24,19 @@ class Regressor(Supervised):
         return targets if targets.dtype.kind == "f" else targets.astype(np.float64)
 
     def _columns(self) -> Array:
-        return self._roll.targets.reshape(self.n_samples_fit_, -1)
+        return self._given.targets.reshape(self.n_samples_fit_, -1)
 
     def _note_targets(self, targets: Array, weights: Array | None, start: Start | None) -> None:
         if start is None:
-            self._ballots = self._make_ballots(self._electorate)
+            self._aggregators = self._make_aggregators(self._weighted)
         else:
-            self._ballots[0].add(targets.reshape(len(targets), -1), start)
+            self._aggregators[0].add(targets.reshape(len(targets), -1), start)
 
-    def _make_ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Means]:
-        return [Means(electorate, self._columns()[rows])]
+    def _make_aggregators(self, weighted: WeightedIndex, rows: Array | slice = slice(None)) -> list[WeightedMean]:
+        return [WeightedMean(weighted, self._columns()[rows])]
 
     def _finish(self, blocks: list[Array]) -> Array:
-        answers, targets = joined(blocks), self._roll.targets
+        answers, targets = joined(blocks), self._given.targets
         if np.isnan(answers.max()):
             warnings.warn(
                 "One or more samples have no neighbors within specified radius; predicting NaN.", stacklevel=3
@@ -45,7 +45,7 @@ class Regressor(Supervised):
 
     def predict(self, X: Any) -> Array:
         """The weighted mean of each row's neighbours. With `X=None`, that of each training row by the others."""
-        return self._finish([self._ballots[0].means(poll, weights) for poll, weights in self._votes(X)])
+        return self._finish([self._aggregators[0].means(found, weights) for found, weights in self._votes(X)])
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Array:
         """Weighted quantiles of the neighbours' targets, in the shape (rows, quantiles) or (rows, quantiles, outputs).

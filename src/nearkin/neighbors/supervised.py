@@ -1,4 +1,4 @@
-"""What the classifiers and regressors share: targets, sample weights, and polls of the neighbours."""
+"""What the classifiers and regressors share: targets, sample weights, and the neighbours' votes."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,14 +10,14 @@ from sklearn.utils.validation import check_array
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.growing import Growing
-from nearkin.learn.poll import Electorate, Poll
-from nearkin.learn.weights import SHAPES, Rule, weigh, weigh_by
 from nearkin.neighbors.base import KQueries, NeighborsBase
 from nearkin.search.grouped import Start
+from nearkin.vote.growing import Growing
+from nearkin.vote.neighbourhoods import Neighbourhoods, WeightedIndex
+from nearkin.vote.weights import VoteRule, weigh, weigh_by
 
 
-class Roll:
+class _Targets:
     """The targets and weights so far, as they were given."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class Supervised(NeighborsBase):
     weights: Any
     temperature: float
     radius: Any
-    _ballots: list[Any]  # for each output
+    _aggregators: list[Any]  # for each output
     # Under metadata routing, a weight for another step of a pipeline passes us by, unless it is requested.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
     __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
@@ -75,23 +75,23 @@ class Supervised(NeighborsBase):
         targets, weights = self._part(y, sample_weight, self._fit_rows(X).shape[0])
         if weights is not None and not weights.any():
             raise InputError("sample_weight must contain at least one weight that is not zero.")
-        self._roll = Roll()
-        self._roll.add(targets, weights)
-        self._electorate = Electorate(self._searcher(self._index), self._roll.weights, unit=self._roll.unit)
+        self._given = _Targets()
+        self._given.add(targets, weights)
+        self._weighted = WeightedIndex(self._searcher(self._index), self._given.weights, unit=self._given.unit)
         self._note_targets(targets, weights, None)
         return self
 
     def _extend(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        if not hasattr(self, "_roll"):
+        if not hasattr(self, "_weighted"):
             return self.fit(X, y, sample_weight)
         rows = self._read(X, own=True)
         targets, weights = self._part(y, sample_weight, rows.shape[0])
-        if targets.shape[1:] != self._roll.targets.shape[1:]:
+        if targets.shape[1:] != self._given.targets.shape[1:]:
             raise InputError(f"y has the shape {targets.shape}, which does not continue the earlier targets.")
         self._index.add(rows)
-        self._roll.add(targets, weights)
+        self._given.add(targets, weights)
         self.n_samples_fit_ = len(self._index)
-        self._note_targets(targets, weights, self._electorate.refresh(self._roll.weights, self._roll.unit))
+        self._note_targets(targets, weights, self._weighted.refresh(self._given.weights, self._given.unit))
         return self
 
     def _part(self, y: Any, sample_weight: Any, count: int) -> tuple[Array, Array | None]:
@@ -110,27 +110,29 @@ class Supervised(NeighborsBase):
     def _check_targets(self, targets: Array) -> Array:
         raise NotImplementedError
 
-    def _make_ballots(self, electorate: Electorate, rows: Array | slice = slice(None)) -> list[Any]:
+    def _make_aggregators(self, weighted: WeightedIndex, rows: Array | slice = slice(None)) -> list[Any]:
         raise NotImplementedError
 
     def _note_targets(self, targets: Array, weights: Array | None, start: Start | None) -> None:
         """Take in more targets, with which the voters changed from `start` on, or with no `start`, the first."""
         raise NotImplementedError
 
-    def _votes(self, X: Any, by_row: bool = False) -> Iterator[tuple[Poll, Array]]:
-        """Blocks of polls, each with the weights of its votes."""
+    def _votes(self, X: Any, by_row: bool = False) -> Iterator[tuple[Neighbourhoods, Array]]:
+        """Blocks of neighbourhoods, each with the weights of its votes."""
         by_number = isinstance(self, KQueries)
         k, radius = (self._k, math.inf) if isinstance(self, KQueries) else (math.inf, float(self.radius))
-        weighted = "_roll" in self.__dict__ and self._roll.weights is not None
-        queries = self._queries(X, (1 if weighted else k) if by_number else None)
-        electorate, weighting = self._electorate, self.__dict__.get("weights_", self.weights)
-        for poll in (electorate.polls_by_row if by_row else electorate.polls)(queries, k, radius):
-            yield poll, self._weigh(poll, float(k), radius, weighting)
+        has_weights = "_weighted" in self.__dict__ and self._given.weights is not None
+        queries = self._queries(X, (1 if has_weights else k) if by_number else None)
+        weighted, weighting = self._weighted, self.__dict__.get("weights_", self.weights)
+        for found in (weighted.search_rows if by_row else weighted.search_blocks)(queries, k, radius):
+            yield found, self._weigh(found, float(k), radius, weighting)
 
-    def _weigh(self, poll: Poll, k: float, radius: float, weighting: str | Callable[[Array], Array] | None) -> Array:
+    def _weigh(
+        self, found: Neighbourhoods, k: float, radius: float, weighting: str | Callable[[Array], Array] | None
+    ) -> Array:
         if callable(weighting):
-            return weigh_by(weighting, poll, Rule(k, radius))
-        return weigh(poll, Rule(k, radius, SHAPES.index(weighting or "uniform"), float(self.temperature)))
+            return weigh_by(weighting, found, VoteRule(k, radius))
+        return weigh(found, VoteRule(k, radius, weighting or "uniform", float(self.temperature)))
 
 
 def joined(blocks: list[Array]) -> Array:

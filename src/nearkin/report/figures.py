@@ -9,16 +9,11 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.learn.crossfit import make_folds
-from nearkin.learn.examples import moments
-from nearkin.learn.fitting import fit_design
-from nearkin.learn.predictor import Jury, Member
-from nearkin.learn.tuning import losses
-from nearkin.learn.weights import Rule
+from nearkin.learn.folds import error_by_k
 from nearkin.model.evaluation import Evaluation, evaluate_training
+from nearkin.model.fitted import FittedModel
 from nearkin.model.model import Model, fit
 from nearkin.options import Options
 from nearkin.report.scatter import draw_regions, draw_rows
@@ -28,32 +23,15 @@ from nearkin.tables.cells import counted
 _BARS, _MATRIX = 15, 30
 
 
-def _draw_k(figure: Figure, model: Model, row: Any) -> None:
-    """Held out from the learning too: the distance is learned again without these rows."""
-    training, threads = model.training.ordered, usable_cores()
-    examples, wishes = training.examples, training.wishes._replace(k=1, radius=None, weights="uniform")
-    unit = 1.0 if examples.classes else moments(examples.targets)[1]  # so that squares neither overflow nor vanish
-    examples = examples if examples.classes else examples._replace(targets=examples.targets / unit)
-    folds = make_folds(examples, training.subjects, 5)[: 5 if len(training.lines) < 5000 else 1]
-    if not folds:
-        raise InputError("This figure needs at least two rows.")
-    ks = np.unique(np.geomspace(1, min(len(training.lines) - max(map(len, folds)), 100), 24).round())
-    rules, totals, count = [Rule(k, shape=shape) for shape in (0, 1) for k in ks], np.zeros(2 * len(ks)), 0
-    for fold in folds:
-        others, held_out = examples.take(np.delete(np.arange(len(training.lines)), fold)), examples.take(fold[:4000])
-        space = fit_design(others, training.columns, wishes, threads).design.panels[0].space
-        jury, truth = Jury(space, others, None, threads), held_out.targets if examples.classes else held_out.outcomes()
-        poll = jury.poll(held_out.values, [Member(rules[-1])])
-        totals += losses(jury.ballots, poll, truth, rules, threads, "errors")
-        count += len(truth)
-    errors, axes = (totals / count).reshape(2, -1), figure.subplots()
-    uniform, weighted = errors if examples.classes else np.sqrt(errors) * unit
+def _draw_k(figure: Figure, model: FittedModel, row: Any) -> None:
+    ks, uniform, weighted = error_by_k(model.training.ordered.problem)
+    axes = figure.subplots()
     axes.plot(ks, uniform, "o-", markersize=4, label="one vote each")
     axes.plot(ks, weighted, "s--", markersize=4, label="weighted by distance")
     axes.set(
         xscale="log",
         xlabel="k, the number of neighbours",
-        ylabel="share wrong" if examples.classes else "RMSE",
+        ylabel="share wrong" if len(model.training.labels) else "RMSE",
         title="Error of a plain vote on held-out rows",
     )
     axes.set_xticks(ticks := [k for k in (1, 2, 5, 10, 20, 50, 100) if k <= ks[-1]], map(str, ticks))
@@ -61,7 +39,7 @@ def _draw_k(figure: Figure, model: Model, row: Any) -> None:
     axes.legend()
 
 
-def _draw_importance(figure: Figure, model: Model, row: Any) -> None:
+def _draw_importance(figure: Figure, model: FittedModel, row: Any) -> None:
     ranked = list(model.importance.items())
     bars, rest = ranked[:_BARS], ranked[_BARS:]
     if rest:
@@ -98,17 +76,17 @@ def _draw_confusion(axes: Any, names: Sequence[Any], truth: Array, predicted: Ar
     axes.set(xlabel="predicted", ylabel="actual")
 
 
-def draw_errors(figure: Figure, model: Model, evaluation: Evaluation | None) -> None:
-    evaluation = evaluation or evaluate_training(model.training, Options())
-    figure.set_size_inches(*((7.5, 7) if model.training.examples.classes > 12 else (5.2, 4.8)))
+def draw_errors(figure: Figure, model: FittedModel, evaluation: Evaluation | None) -> None:
+    truth, predicted, *_ = (evaluation or evaluate_training(model.training, Options()))._trial
+    figure.set_size_inches(*((7.5, 7) if model.training.dataset.n_classes > 12 else (5.2, 4.8)))
     axes = figure.subplots()
-    axes.set_title(f"{label(model.target)}, on held-out rows")
-    if model.task == "classification":
-        _draw_confusion(axes, model.training.classes.to_list(), evaluation.truth, evaluation.predicted)
+    axes.set_title(f"{label(model.training.target.name)}, on held-out rows")
+    if model.training.task == "classification":
+        _draw_confusion(axes, model.training.classes.to_list(), truth, predicted)
         return
-    size, alpha = (14, 0.6) if len(evaluation.truth) < 2000 else (5, 0.25)
-    axes.scatter(evaluation.truth, evaluation.predicted, s=size, alpha=alpha, linewidths=0, rasterized=True)
-    axes.axline((evaluation.truth[0],) * 2, slope=1, color="black", linewidth=0.8)
+    size, alpha = (14, 0.6) if len(truth) < 2000 else (5, 0.25)
+    axes.scatter(truth, predicted, s=size, alpha=alpha, linewidths=0, rasterized=True)
+    axes.axline((truth[0],) * 2, slope=1, color="black", linewidth=0.8)
     axes.legend([Line2D([], [], color="black", linewidth=0.8)], ["exactly right"], loc="upper left")
     axes.set(xlabel="actual", ylabel="predicted")
     axes.locator_params(nbins=5)
@@ -133,13 +111,15 @@ def plot(model: Any, row: Any = None, figure: str = "rows", evaluation: Evaluati
             "importance", or the "errors" on held-out rows.
         evaluation: For "errors", one that is at hand, to save scoring again.
     """
+    return draw((model if isinstance(model, Model) else fit(model))._fitted, row, figure, evaluation)
+
+
+def draw(model: FittedModel, row: Any, figure: str, evaluation: Evaluation | None = None) -> Figure:
     if figure not in _KINDS:
         raise InputError(f"figure must be one of {', '.join(_KINDS)}, not {figure!r}.")
     with rc_context(STYLE):  # type: ignore[arg-type]
         canvas = Figure(figsize=(6.4, 4.4), layout="constrained")
-        _KINDS[figure](
-            canvas, model if isinstance(model, Model) else fit(model), evaluation if figure == "errors" else row
-        )
+        _KINDS[figure](canvas, model, evaluation if figure == "errors" else row)
     return canvas
 
 

@@ -11,52 +11,47 @@ import jinja2
 import numpy as np
 
 from nearkin import progress
-from nearkin.inert import inert
-from nearkin.learn.study import Fit
+from nearkin.controls import escape_controls
+from nearkin.learn.selection import Fit
 from nearkin.model.auditing import audit_training
-from nearkin.model.display import show
+from nearkin.model.display import format_cell
 from nearkin.model.evaluation import Evaluation, evaluate_training
+from nearkin.model.fitted import FittedModel
 from nearkin.model.inspection import Inspection
-from nearkin.model.model import Model
 from nearkin.model.queries import Queries
 from nearkin.model.summary import decisions
-from nearkin.model.training import prepare
+from nearkin.model.training import Training
 from nearkin.options import Options
 from nearkin.report import figures
 from nearkin.report.privacy import redacted_table, redacted_training
+from nearkin.tables.table import Table
 
 _CASES = 3
 
 
-def _picture(model: Model, kind: str, evaluation: Evaluation) -> str:
-    figures.save(figures.plot(model, None, kind, evaluation), file := io.BytesIO(), "png")
+def _picture(model: FittedModel, kind: str, evaluation: Evaluation) -> str:
+    figures.save(figures.draw(model, None, kind, evaluation), file := io.BytesIO(), "png")
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _cases(model: Model) -> list[dict[str, Any]]:
+def _cases(model: FittedModel) -> list[dict[str, Any]]:
     """A few rows, explained by a model that has not seen them: of different classes, or spread over the values."""
     training = model.training.ordered
     count = len(training.lines)
     if count < 10:
         return []
-    unseen = (model.rehearsals[0].rows if model.rehearsals else np.arange(count))[:50]
-    some = training.examples.targets[unseen]
-    if training.examples.classes:
+    unseen = (model.fold_models[0].rows if model.fold_models else np.arange(count))[:50]
+    some = training.dataset.y[unseen]
+    if training.dataset.n_classes:
         rows = unseen[np.sort(np.unique(some, return_index=True)[1])[:_CASES]]
     else:
         rows = unseen[np.argsort(some)[np.array([1, 3, 5]) * len(some) // 6]]
-    fitted = Fit(model.rehearsals[0].design) if model.rehearsals else None
-    without = Model(training.take(np.delete(np.arange(count), rows)), fitted)
+    fitted = Fit(model.fold_models[0].ensemble) if model.fold_models else None
+    without = FittedModel(training.take(np.delete(np.arange(count), rows)), fitted)
     without.calibration = model.calibration
-    queries = Queries(training.examples.values[rows], np.ones(len(rows), bool), [], None)
-    return [
-        {
-            "name": training.name_of(row),
-            "actual": training.outcome(row),
-            "why": without.explain_row(queries, at, None),
-        }
-        for at, row in enumerate(rows.tolist())
-    ]
+    queries = Queries(training.values[rows], np.ones(len(rows), bool), [], None)
+    cases = zip(rows.tolist(), without.explain(queries, None), strict=True)
+    return [{"name": training.name_of(row), "actual": training.outcome(row), "why": why} for row, why in cases]
 
 
 def _verdict(evaluation: Evaluation) -> str:
@@ -66,28 +61,27 @@ def _verdict(evaluation: Evaluation) -> str:
             f"Always guessing the commonest value is right {evaluation.guessing:.1%} of the time."
         )
     return (
-        f"On rows that it has not seen, the model's typical error (RMSE) is {show(evaluation.rmse)}. "
-        f"Always guessing the average is off by {show(evaluation.guessing)}."
+        f"On rows that it has not seen, the model's typical error (RMSE) is {format_cell(evaluation.rmse)}. "
+        f"Always guessing the average is off by {format_cell(evaluation.guessing)}."
     )
 
 
-def render(source: Any, options: Options) -> str:
+def render(training: Training, table: Table) -> str:
     with progress.task("Writing the report"):
-        training, table = prepare(source, options)
         training = redacted_training(training)
-        model, evaluation = Model(training), evaluate_training(training, options)
+        model, evaluation = FittedModel(training), evaluate_training(training, Options())
         environment = jinja2.Environment(
-            autoescape=True, finalize=lambda value: inert(value) if type(value) is str else value
+            autoescape=True, finalize=lambda value: escape_controls(value) if type(value) is str else value
         )
         return environment.from_string(files("nearkin.report").joinpath("page.html").read_text("utf-8")).render(
             table=Path(table.cells.origin).name,
-            target=model.target,
-            classes=model.task == "classification",
+            target=training.target.name,
+            classes=training.task == "classification",
             verdict=_verdict(evaluation),
-            evaluation=replace(evaluation, scores=evaluation.scores | {"confusion": None}),
-            decisions=decisions(training, model.design),
+            evaluation=replace(evaluation, confusion=None),
+            decisions=decisions(training, model.ensemble),
             pictures={kind: _picture(model, kind, evaluation) for kind in ("errors", "importance", "rows")},
             cases=_cases(model),
             audit=audit_training(training),
-            inspection=Inspection(redacted_table(table, training)),
+            inspection=Inspection.of(redacted_table(table, training)),
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 
 from nearkin.model.training import Training
 from nearkin.tables.cells import counted
-from nearkin.tables.columns import MEASURED, Column
+from nearkin.tables.columns import FEATURE_KINDS, Column
 from nearkin.tables.numbers import show_number
 from nearkin.tables.table import Table
 
@@ -62,7 +62,7 @@ class _Rounded(Column):
 
 def redacted(column: Column) -> Column:
     """A personal category's levels become "value 1" and so on, and a long number keeps three digits."""
-    if column.kind not in MEASURED:
+    if column.kind not in FEATURE_KINDS:
         return column
     if column.kind == "category":
         numbered = tuple(f"value {number}" for number in range(1, len(column.levels) + 1))
@@ -75,21 +75,21 @@ def redacted_training(training: Training) -> Training:
     target = training.target
     if (
         target.kind == "number"
-        and training.examples.classes
+        and training.dataset.n_classes
         and (len(training.labels) > _MOST_LEVELS or target.high >= _LONG)
     ):
         names = tuple(map(show_number, training.labels))
         training = replace(training, labels=training.labels.argsort())
         target = replace(target, kind="category", levels=names)
-    schema = training.schema._replace(needed=tuple(map(redacted, training.schema.needed)))
+    schema = training.schema._replace(features=tuple(map(redacted, training.schema.features)))
     return replace(training, schema=schema, target=redacted(target))
 
 
 def redacted_table(table: Table, training: Training) -> Table:
     """The model's columns, the others as IDs, and only the notes on the file's layout, which quote no cell."""
-    used = {column.name: column for column in (*training.schema.needed, training.target)}
+    used = {column.name: column for column in (*training.schema.features, training.target)}
     columns = tuple(
-        used.get(c.name, Column(c.name, "id", c.missing) if c.kind in MEASURED else c) for c in table.columns
+        used.get(c.name, Column(c.name, "id", c.missing) if c.kind in FEATURE_KINDS else c) for c in table.columns
     )
     more = len(table.notes) - len(table.cells.notes)
     left = (

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib import cycler  # type: ignore[attr-defined]
 
-from nearkin.inert import inert
+from nearkin.controls import escape_controls
 
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#3a3a3a"
 MARKERS = "o", "s", "^", "D", "v", "P"  # with the colours, these tell 42 classes apart
@@ -22,5 +22,5 @@ STYLE = {
 
 def label(text: Any, most: int = 28) -> str:
     """The user's text, short, and with no dollar sign left to start a formula."""
-    plain = inert(str(text))
+    plain = escape_controls(str(text))
     return (plain if len(plain) <= most else plain[: most - 1] + "…").replace("$", r"\$")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.compiled.jit import Array, kernel
-from nearkin.compiled.threads import spans, spread
+from nearkin.compiled.threads import batches, parallel_map
 from nearkin.compiled.vectors import bits, load_some, magnitude, splat
 from nearkin.errors import InputError
 from nearkin.search.rows import CHUNK, DenseRows, Rows, SparseRows, frozen, is_mapped
@@ -15,23 +15,23 @@ _WHOLE_IN_FLOAT32, _WHOLE_IN_FLOAT64 = 2**24, 2**53  # up to these, every whole 
 
 
 @kernel
-def _in_range(values: Array, gaps: bool) -> bool:
+def _in_range(values: Array, allow_nan: bool) -> bool:
     # Lanes are compared in their own type, in which LARGEST may be infinite.
     fine = splat(0, 16) == 0
     for at in range(0, values.size, 16):
         some = magnitude(load_some(values, at, values.size - at, 16))
         known = (some < np.inf) & (some <= LARGEST)
-        fine = fine & ((known | ((some == some) == 0)) if gaps else known)
+        fine = fine & ((known | ((some == some) == 0)) if allow_nan else known)
     return bool(bits(fine) == 0xFFFF)
 
 
-def _refuse(rows: Rows, name: str, gaps: bool) -> InputError:
+def _refuse(rows: Rows, name: str, allow_nan: bool) -> InputError:
     size = np.abs(rows.values, dtype=np.float64)
-    cell = int(np.argmax(size > LARGEST if gaps else ~(size <= LARGEST)))
+    cell = int(np.argmax(size > LARGEST if allow_nan else ~(size <= LARGEST)))
     if isinstance(rows, DenseRows):
         row, column = divmod(cell, rows.shape[1])
     else:
-        row, column = rows.owners()[cell], rows.columns[cell]
+        row, column = rows.row_indices()[cell], rows.columns[cell]
     value = rows.values.flat[cell]
     found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a value beyond {LARGEST:g}"
     remedy = "Fill it in, or use metric='nan_euclidean'." if np.isnan(value) else "Replace it, or rescale the column."
@@ -83,21 +83,23 @@ def _read_sparse(matrix: Any, name: str, keep_type: bool) -> SparseRows:
     return SparseRows(matrix.indptr.astype(np.int64), columns, frozen(values), int(matrix.shape[1]), False)
 
 
-def _read_dense(given: Array, dtype: type, borrow: bool, gaps: bool, threads: int | None) -> tuple[DenseRows, bool]:
+def _read_dense(
+    given: Array, dtype: type, borrow: bool, allow_nan: bool, threads: int | None
+) -> tuple[DenseRows, bool]:
     """Also says whether all values are in range, which is checked while a copy is still in the cache."""
     copy = not (borrow and given.dtype == dtype and given.flags.c_contiguous and given.flags.aligned)
     if given.size <= CHUNK:
         checked = frozen(given.astype(dtype, "C") if copy else given)
-        return DenseRows(checked), _in_range(checked, gaps)
+        return DenseRows(checked), _in_range(checked, allow_nan)
     values = np.empty(given.shape, dtype) if copy else given
     checked = frozen(values)
 
     def fill(span: slice) -> bool:
         if copy:
             values[span] = given[span]
-        return _in_range(checked[span], gaps)
+        return _in_range(checked[span], allow_nan)
 
-    return DenseRows(checked), all(spread(fill, spans(len(values), 1 + 2 * CHUNK // values.shape[1]), threads))
+    return DenseRows(checked), all(parallel_map(fill, batches(len(values), 1 + 2 * CHUNK // values.shape[1]), threads))
 
 
 def _as_array(data: Any, name: str) -> Array:
@@ -115,10 +117,12 @@ def _as_array(data: Any, name: str) -> Array:
     return values
 
 
-def read_rows(data: Any, name: str, *, gaps: bool, own: bool, threads: int | None, keep_type: bool = False) -> Rows:
+def read_rows(
+    data: Any, name: str, *, allow_nan: bool, own: bool, threads: int | None, keep_type: bool = False
+) -> Rows:
     """Check the user's array.
 
-    `gaps` allows NaN, and `own` asks for rows that the user cannot change: a copy, or a read-only memory map.
+    `allow_nan` allows NaN, and `own` asks for rows that the user cannot change: a copy, or a read-only memory map.
     `keep_type` leaves booleans and integers as they are, for a metric that is the user's function.
     """
     if type(data) is np.ndarray and data.dtype.kind != "O":
@@ -138,11 +142,11 @@ def read_rows(data: Any, name: str, *, gaps: bool, own: bool, threads: int | Non
     rows: Rows
     if not isinstance(given, np.ndarray):
         rows = _read_sparse(given, name, keep_type)
-        fine = keep_type or _in_range(rows.values, gaps)
+        fine = keep_type or _in_range(rows.values, allow_nan)
     elif keep_type:
         rows, fine = DenseRows(frozen(given.copy())), True
     else:
-        rows, fine = _read_dense(given, _float_type(given, name), not own or is_mapped(given), gaps, threads)
+        rows, fine = _read_dense(given, _float_type(given, name), not own or is_mapped(given), allow_nan, threads)
     if not fine:
-        raise _refuse(rows, name, gaps)
+        raise _refuse(rows, name, allow_nan)
     return rows

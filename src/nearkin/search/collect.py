@@ -7,14 +7,14 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, Step, helper, kernel
 from nearkin.compiled.vectors import count_true, item, load, prefetch, store_compressed
-from nearkin.search.ranking import LANES, padded, sort
 from nearkin.search.rows import Rows
-from nearkin.search.shortlist import EVERY_ROW, OVERFLOWED, Shortlist, Wanted, reach_for
+from nearkin.search.select import LANES, load_padded, sort
+from nearkin.search.shortlist import EVERY_ROW, OVERFLOWED, QuerySpec, Shortlist, reach_for
 
 _BATCH = 256
 
 
-class Found(NamedTuple):
+class Output(NamedTuple):
     """Where answers go. A query's neighbours start at `places[query] * k`, or with no places, follow the last one's."""
 
     distances: Array
@@ -23,7 +23,7 @@ class Found(NamedTuple):
     counts: Array
 
 
-class _Bench(NamedTuple):
+class _Workspace(NamedTuple):
     distances: Array
     rows: Array
     batch: Array
@@ -37,7 +37,7 @@ def _choose(shortlist: Shortlist, query: int, batch: Array, likely: bool, reach:
     for at in range(start, start + state.count, LANES):
         high = load(shortlist.high, at, LANES)
         chosen = (high <= state.pivot if likely else high > state.pivot) & (
-            padded(shortlist.low, at, start + state.count) <= reach
+            load_padded(shortlist.low, at, start + state.count) <= reach
         )
         store_compressed(batch, size, load(shortlist.rows, at, LANES), chosen)
         size += count_true(chosen)
@@ -45,7 +45,7 @@ def _choose(shortlist: Shortlist, query: int, batch: Array, likely: bool, reach:
 
 
 @helper
-def _prepare(rows: Rows, shortlist: Shortlist, query: int, found: Found, ahead: int) -> None:
+def _prepare(rows: Rows, shortlist: Shortlist, query: int, found: Output, ahead: int) -> None:
     """Start fetching what a query will read and write, which lies scattered in memory."""
     for at in range(min(shortlist.state[query].count, ahead)):
         rows.fetch(item(shortlist.rows, query * shortlist.rows.shape[1] + at))
@@ -58,9 +58,20 @@ def _prepare(rows: Rows, shortlist: Shortlist, query: int, found: Found, ahead: 
 
 @kernel
 def _collect(
-    formula: Any, rows: Rows, span: tuple[int, int], queries: Rows, shortlist: Shortlist, bench: _Bench, found: Found
+    formula: Any,
+    rows: Rows,
+    span: tuple[int, int],
+    queries: Rows,
+    shortlist: Shortlist,
+    workspace: _Workspace,
+    found: Output,
 ) -> int:
-    """Rows are measured in batches, each of which can lower the bound for the next."""
+    """Measures each query's rows in batches, each of which can lower the `bound` on the k-th distance for the next.
+
+    A shortlist gives two batches: the rows with the k smallest upper bounds, and then those of the rest that the exact
+    distances have not ruled out. With no shortlist, all rows come in turn, and those `held` are sorted and cut back to
+    the `settled` k (and their ties) whenever they have doubled. Returns the number of distances measured.
+    """
     (first, last), ahead = span, rows.lookahead()
     k, ties, written, work = shortlist.k, max(shortlist.ties, 1.0), 0, 0
     for query in range(len(shortlist.state)):
@@ -71,52 +82,57 @@ def _collect(
         if query + 1 < len(shortlist.state):
             _prepare(rows, shortlist, query + 1, found, ahead)
         bound, start, held, settled = shortlist.radius[query], 0, 0, 0
-        for turn in range(batches):
+        for step in range(batches):
             if count == EVERY_ROW:
-                size = min(_BATCH, last - first - turn * _BATCH)
+                size = min(_BATCH, last - first - step * _BATCH)
                 for at in range(size):
-                    bench.batch[at] = first + turn * _BATCH + at
+                    workspace.batch[at] = first + step * _BATCH + at
             else:
-                size = _choose(shortlist, query, bench.batch, turn == 0, reach_for(shortlist, query, bound))
+                size = _choose(shortlist, query, workspace.batch, step == 0, reach_for(shortlist, query, bound))
             farthest = 0.0
-            for at in range(-ahead if turn else 0, size):
+            for at in range(-ahead if step else 0, size):
                 if at + ahead < size and count != EVERY_ROW:
-                    rows.fetch(item(bench.batch, at + ahead))
+                    rows.fetch(item(workspace.batch, at + ahead))
                 if at >= 0:
-                    row = item(bench.batch, at)
-                    a, b = rows.pair(row, queries, query, bench.scratch)
+                    row = item(workspace.batch, at)
+                    a, b = rows.pair(row, queries, query, workspace.scratch)
                     distance = formula.distance(a, b)
                     farthest = max(farthest, distance)
                     if distance <= bound:
-                        bench.distances[np.uint64(start + held)], bench.rows[np.uint64(start + held)] = distance, row
+                        workspace.distances[np.uint64(start + held)], workspace.rows[np.uint64(start + held)] = (
+                            distance,
+                            row,
+                        )
                         held += 1
             work += size
             if size >= k:
                 bound = min(bound, farthest * ties)
-            if turn == batches - 1 or (count == EVERY_ROW and held >= 2 * settled + k):
-                start = sort(bench.distances, bench.rows, start, held)
+            if step == batches - 1 or (count == EVERY_ROW and held >= 2 * settled + k):
+                start = sort(workspace.distances, workspace.rows, start, held)
                 settled = min(held, k)
                 if held >= k:
-                    bound = min(bound, bench.distances[start + k - 1] * ties)
-                    while shortlist.ties and settled < held and bench.distances[start + settled] <= bound:
+                    bound = min(bound, workspace.distances[start + k - 1] * ties)
+                    while shortlist.ties and settled < held and workspace.distances[start + settled] <= bound:
                         settled += 1
                 held = settled
         if len(found.places):
             written = found.places[query] * k
         for at in range(held):
-            found.distances[written + at] = item(bench.distances, start + at)
-            found.rows[written + at] = item(bench.rows, start + at)
+            found.distances[written + at] = item(workspace.distances, start + at)
+            found.rows[written + at] = item(workspace.rows, start + at)
         found.counts[query] = OVERFLOWED if count == OVERFLOWED else held
         written += held
     return work
 
 
 def plan_collection(
-    formula: Any, rows: Rows, span: slice, queries: Rows, wanted: Wanted, shortlist: Shortlist, found: Found
+    formula: Any, rows: Rows, span: slice, queries: Rows, spec: QuerySpec, shortlist: Shortlist, found: Output
 ) -> Step:
     """The step that answers the queries from their shortlists among the rows of `span`, and counts its distances."""
     batch = shortlist.rows.shape[1]
-    most = batch or (span.stop - span.start if wanted.ragged else 3 * wanted.k + _BATCH)
+    most = batch or (span.stop - span.start if spec.ragged else 3 * spec.k + _BATCH)
     room = 2 * (most + 2 * LANES)
-    bench = _Bench(np.empty(room), np.empty(room, np.int32), np.empty(batch or _BATCH, np.int32), np.empty(rows.room))
-    return partial(_collect, formula, rows, (span.start, span.stop), queries, shortlist, bench, found)
+    workspace = _Workspace(
+        np.empty(room), np.empty(room, np.int32), np.empty(batch or _BATCH, np.int32), np.empty(rows.room)
+    )
+    return partial(_collect, formula, rows, (span.start, span.stop), queries, shortlist, workspace, found)

@@ -24,22 +24,22 @@ from nearkin.compiled.vectors import (
     where,
 )
 
-LANES = 8
+F64_LANES = 8
 
 # A sum of squares outside this range may have lost terms, and is redone after scaling by a power of two.
 _SAFE_LOW, _SAFE_HIGH, _RESCALE = 2.0**-900, 2.0**1000, 2.0**600
 
 
 @helper
-def columns(row: Array, at: int) -> Vector:
-    return convert(load_some(row, at, len(row) - at, LANES), np.float64)
+def load_lanes(row: Array, at: int) -> Vector:
+    return convert(load_some(row, at, len(row) - at, F64_LANES), np.float64)
 
 
 @helper
 def _weighted(terms: Vector, weights: Array | None, at: int) -> Vector:
     if weights is None:  # settled when compiling, so it costs nothing
         return terms
-    return terms * columns(weights, at)
+    return terms * load_lanes(weights, at)
 
 
 @helper
@@ -47,7 +47,7 @@ def _count(mask: Vector, weights: Array | None, at: int) -> Any:
     """The true lanes, each counted by its column's weight."""
     if weights is None:
         return count_true(mask)
-    return sum_lanes(where(mask, columns(weights, at), 0.0))
+    return sum_lanes(where(mask, load_lanes(weights, at), 0.0))
 
 
 @helper
@@ -72,14 +72,14 @@ def _root_of_squares(formula: Any, a: Array, b: Array) -> float:
 
 class Euclidean(NamedTuple):
     squared: bool = False
-    stretch: Array | None = None  # multiplies each column's gap
+    stretch: Array | None = None  # multiplies each column's difference
 
     @method
     def sum_squares(self, a: Array, b: Array, scale: float) -> float:
-        lanes = splat(0.0, LANES)
-        for at in range(0, len(a), LANES):
-            gap = _weighted(columns(a, at) - columns(b, at), self.stretch, at) * scale
-            lanes += gap * gap
+        lanes = splat(0.0, F64_LANES)
+        for at in range(0, len(a), F64_LANES):
+            diff = _weighted(load_lanes(a, at) - load_lanes(b, at), self.stretch, at) * scale
+            lanes += diff * diff
         return float(sum_lanes(lanes))
 
     @method
@@ -92,35 +92,35 @@ class Manhattan(NamedTuple):
 
     @method
     def distance(self, a: Array, b: Array) -> float:
-        lanes = splat(0.0, LANES)
-        for at in range(0, len(a), LANES):
-            lanes += magnitude(columns(a, at) - columns(b, at))
+        lanes = splat(0.0, F64_LANES)
+        for at in range(0, len(a), F64_LANES):
+            lanes += magnitude(load_lanes(a, at) - load_lanes(b, at))
         return float(sum_lanes(lanes))
 
 
 class Minkowski(NamedTuple):
-    """Any p > 0, up to Chebyshev's infinity, with each column's gap times its `stretch`."""
+    """Any p > 0, up to Chebyshev's infinity, with each column's difference times its `stretch`."""
 
     p: float
     stretch: Array | None
 
     @method
-    def gaps(self, a: Array, b: Array, at: int) -> Vector:
-        return _weighted(magnitude(columns(a, at) - columns(b, at)), self.stretch, at)
+    def diffs(self, a: Array, b: Array, at: int) -> Vector:
+        return _weighted(magnitude(load_lanes(a, at) - load_lanes(b, at)), self.stretch, at)
 
     @method
     def distance(self, a: Array, b: Array) -> float:
-        lanes = splat(0.0, LANES)
-        for at in range(0, len(a), LANES):
-            lanes = maximum(lanes, self.gaps(a, b, at))
+        lanes = splat(0.0, F64_LANES)
+        for at in range(0, len(a), F64_LANES):
+            lanes = maximum(lanes, self.diffs(a, b, at))
         widest: float = greatest(lanes)
         if self.p == np.inf or widest == 0.0 or widest == np.inf:
             return widest
-        # Powers of the gaps themselves keep exact ties exact, so they are scaled only if they could overflow.
+        # Powers of the differences themselves keep exact ties exact, so they are scaled only if they could overflow.
         unit = 1.0 if abs(math.log2(widest)) * self.p < 800 else widest
-        lanes = splat(0.0, LANES)
-        for at in range(0, len(a), LANES):
-            lanes += _power(self.gaps(a, b, at) / unit, self.p)
+        lanes = splat(0.0, F64_LANES)
+        for at in range(0, len(a), F64_LANES):
+            lanes += _power(self.diffs(a, b, at) / unit, self.p)
         powers: float = sum_lanes(lanes)
         return unit * (math.sqrt(powers) if self.p == 2 else math.pow(powers, 1 / self.p))
 
@@ -135,7 +135,7 @@ def _power(base: Vector, p: float) -> Vector:
     return power
 
 
-class Bearing(NamedTuple):
+class RowNorm(NamedTuple):
     """A row's direction is ((row - shift) * stretch * scale) / sqrt(squares), or none if `squares` is zero."""
 
     shift: float
@@ -145,8 +145,8 @@ class Bearing(NamedTuple):
 
     @method
     def centred(self, row: Array, at: int) -> Vector:
-        moved = _weighted(columns(row, at) - self.shift, self.stretch, at)
-        return where(lane_numbers(LANES) < len(row) - at, moved * self.scale, 0.0)
+        moved = _weighted(load_lanes(row, at) - self.shift, self.stretch, at)
+        return where(lane_numbers(F64_LANES) < len(row) - at, moved * self.scale, 0.0)
 
 
 class Cosine(NamedTuple):
@@ -156,35 +156,35 @@ class Cosine(NamedTuple):
     stretch: Array | None = None  # the roots of the columns' weights, whose mean is 1
 
     @method
-    def bearing(self, row: Array) -> Bearing:
+    def row_norm(self, row: Array) -> RowNorm:
         shift, scale = 0.0, 1.0
         if self.centre:  # measured from the first value, so that a constant row becomes exactly zero
-            lanes, first = splat(0.0, LANES), Bearing(np.float64(row[0]), self.stretch, 1.0, 0.0)
-            for at in range(0, len(row), LANES):
+            lanes, first = splat(0.0, F64_LANES), RowNorm(np.float64(row[0]), self.stretch, 1.0, 0.0)
+            for at in range(0, len(row), F64_LANES):
                 lanes += _weighted(first.centred(row, at), self.stretch, at)
             shift = first.shift + sum_lanes(lanes) / len(row)
         for _ in range(2):
-            lanes, bearing = splat(0.0, LANES), Bearing(shift, self.stretch, scale, 0.0)
-            for at in range(0, len(row), LANES):
-                part = bearing.centred(row, at)
+            lanes, row_norm = splat(0.0, F64_LANES), RowNorm(shift, self.stretch, scale, 0.0)
+            for at in range(0, len(row), F64_LANES):
+                part = row_norm.centred(row, at)
                 lanes += part * part
             squares = sum_lanes(lanes)
             if scale != 1.0 or _rescale(squares) == 1.0:
                 break
             scale = _rescale(squares)
-        return Bearing(shift, self.stretch, scale, squares)
+        return RowNorm(shift, self.stretch, scale, squares)
 
     @method
     def distance(self, a: Array, b: Array) -> float:
-        first, second = self.bearing(a), self.bearing(b)
+        first, second = self.row_norm(a), self.row_norm(b)
         if first.squares == 0.0 or second.squares == 0.0:
             return 0.0 if first.squares == second.squares else 1.0
         shrink_a, shrink_b = 1 / math.sqrt(first.squares), 1 / math.sqrt(second.squares)
-        products = chords = splat(0.0, LANES)
-        for at in range(0, len(a), LANES):
+        products = chords = splat(0.0, F64_LANES)
+        for at in range(0, len(a), F64_LANES):
             x, y = first.centred(a, at), second.centred(b, at)
-            gap = x * shrink_a - y * shrink_b
-            products, chords = products + x * y, chords + gap * gap
+            diff = x * shrink_a - y * shrink_b
+            products, chords = products + x * y, chords + diff * diff
         # Half the squared chord does not cancel for near rows; the product puts orthogonal rows at exactly 1.
         near: float = sum_lanes(chords) / 2
         return near if near < 0.25 else min(1 - float(sum_lanes(products)) * (shrink_a * shrink_b), 2.0)
@@ -201,11 +201,11 @@ class Mahalanobis(NamedTuple):
         """Shrinking comes before the products, and growing after them, so that neither makes one overflow."""
         squares, shrink, grow = 0.0, min(scale, 1.0), max(scale, 1.0)
         for axis in range(len(self.axes)):
-            lanes = splat(0.0, LANES)
-            for at in range(0, len(a), LANES):
-                lanes += (columns(a, at) - columns(b, at)) * shrink * columns(self.axes[axis], at)
-            gap = sum_lanes(lanes) * grow
-            squares += gap * gap * self.signs[axis]
+            lanes = splat(0.0, F64_LANES)
+            for at in range(0, len(a), F64_LANES):
+                lanes += (load_lanes(a, at) - load_lanes(b, at)) * shrink * load_lanes(self.axes[axis], at)
+            diff = sum_lanes(lanes) * grow
+            squares += diff * diff * self.signs[axis]
         return squares
 
     @method
@@ -233,8 +233,8 @@ class Hamming(NamedTuple):
     @method
     def distance(self, a: Array, b: Array) -> float:
         different = 0
-        for at in range(0, len(a), LANES):
-            different += _count(columns(a, at) != columns(b, at), self.weights, at)
+        for at in range(0, len(a), F64_LANES):
+            different += _count(load_lanes(a, at) != load_lanes(b, at), self.weights, at)
         return different / self.width
 
 
@@ -243,9 +243,9 @@ class Canberra(NamedTuple):
 
     @method
     def distance(self, a: Array, b: Array) -> float:
-        lanes = splat(0.0, LANES)
-        for at in range(0, len(a), LANES):
-            x, y = columns(a, at), columns(b, at)
+        lanes = splat(0.0, F64_LANES)
+        for at in range(0, len(a), F64_LANES):
+            x, y = load_lanes(a, at), load_lanes(b, at)
             lanes += _weighted(where(x != y, magnitude(x - y) / (magnitude(x) + magnitude(y)), 0.0), self.weights, at)
         return float(sum_lanes(lanes))
 
@@ -255,13 +255,13 @@ class BrayCurtis(NamedTuple):
 
     @method
     def distance(self, a: Array, b: Array) -> float:
-        gaps = sums = splat(0.0, LANES)
-        for at in range(0, len(a), LANES):
-            x, y = columns(a, at), columns(b, at)
+        gaps = sums = splat(0.0, F64_LANES)
+        for at in range(0, len(a), F64_LANES):
+            x, y = load_lanes(a, at), load_lanes(b, at)
             gaps += _weighted(magnitude(x - y), self.weights, at)
             sums += _weighted(magnitude(x + y), self.weights, at)
-        gap: float = sum_lanes(gaps)
-        return gap / float(sum_lanes(sums)) if gap else 0.0
+        diff: float = sum_lanes(gaps)
+        return diff / float(sum_lanes(sums)) if diff else 0.0
 
 
 class Boolean(NamedTuple):
@@ -275,8 +275,8 @@ class Boolean(NamedTuple):
     @method
     def distance(self, a: Array, b: Array) -> float:
         both = in_a = in_b = 0
-        for at in range(0, len(a), LANES):
-            x, y = columns(a, at) != 0.0, columns(b, at) != 0.0
+        for at in range(0, len(a), F64_LANES):
+            x, y = load_lanes(a, at) != 0.0, load_lanes(b, at) != 0.0
             both += _count(x & y, self.weights, at)
             in_a, in_b = in_a + _count(x, self.weights, at), in_b + _count(y, self.weights, at)
         one, neither = in_a + in_b - 2 * both, max(self.width - in_a - in_b + both, 0.0)
@@ -290,16 +290,16 @@ class Boolean(NamedTuple):
 class NanEuclidean(NamedTuple):
     """Euclidean over the columns that both rows have, scaled up to all columns. Infinite if they share none."""
 
-    missing: float  # a value that stands for a gap, as NaN does
+    missing: float  # a value that stands for a missing one, as NaN does
 
     @method
     def sum_squares(self, a: Array, b: Array, scale: float) -> float:
-        lanes, shared = splat(0.0, LANES), 0
-        for at in range(0, len(a), LANES):
-            x, y = columns(a, at), columns(b, at)
-            gap = where((x == self.missing) | (y == self.missing), splat(np.nan, LANES), (x - y) * scale)
-            known = (gap == gap) & (lane_numbers(LANES) < len(a) - at)
-            lanes += where(known, gap * gap, 0.0)
+        lanes, shared = splat(0.0, F64_LANES), 0
+        for at in range(0, len(a), F64_LANES):
+            x, y = load_lanes(a, at), load_lanes(b, at)
+            diff = where((x == self.missing) | (y == self.missing), splat(np.nan, F64_LANES), (x - y) * scale)
+            known = (diff == diff) & (lane_numbers(F64_LANES) < len(a) - at)
+            lanes += where(known, diff * diff, 0.0)
             shared += count_true(known)
         return float(sum_lanes(lanes)) * (len(a) / shared) if shared else np.inf
 
@@ -308,7 +308,7 @@ class NanEuclidean(NamedTuple):
         return _root_of_squares(self, a, b)
 
 
-class Given(NamedTuple):
+class PrecomputedLookup(NamedTuple):
     """Distances that were worked out elsewhere: a stored row holds its own number, and a query its distances."""
 
     unused: bool = False

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array
+from nearkin.compiled.jit import Array, kernel
 from nearkin.search.hits import Hits, merge
 from nearkin.search.index import Index
 from nearkin.search.rows import Rows
-from nearkin.search.shortlist import ALL, Wanted
+from nearkin.search.shortlist import ALL, QuerySpec
 
 TIE = 1e-9  # in votes, distances within this relative gap are tied
 
@@ -28,6 +28,13 @@ class Pool(NamedTuple):
     length: float
     members: Array  # a mask of the groups
     distances: Array  # of each query
+
+
+@kernel
+def _measure(formula: Any, rows: Rows, query: Rows, scratch: Array, distances: Array) -> None:
+    for row in range(len(distances)):
+        a, b = rows.pair(row, query, 0, scratch)
+        distances[row] = formula.distance(a, b)
 
 
 class GroupedSearch:
@@ -53,7 +60,7 @@ class GroupedSearch:
         if self._first_groups[-1] == len(self):
             return None
         groups = [
-            (part.copies.group if part.copies else np.arange(part.count, dtype=np.int32)) + first_group
+            (part.duplicates.group if part.duplicates else np.arange(part.count, dtype=np.int32)) + first_group
             for part, first, first_group in zip(
                 self._segments.parts, self._segments.firsts, self._first_groups, strict=False
             )
@@ -67,16 +74,22 @@ class GroupedSearch:
 
     def neighbourhoods(self, Q: Any, k: int = ALL, radius: float = math.inf) -> Hits:
         """The k nearest groups within the radius, and all that are tied with the last."""
-        return self._search(Q, Wanted(k, radius, 1 + TIE))
+        return self._search(Q, QuerySpec(k, radius, 1 + TIE))
 
-    def _search(self, Q: Any, wanted: Wanted) -> Hits:
+    def _search(self, Q: Any, spec: QuerySpec) -> Hits:
         queries = self._index._queries(Q)
-        found = [part.search_distinct(queries, wanted, self._index.threads) for part in self._segments.parts]
+        found = [part.search_distinct(queries, spec, self._index.threads) for part in self._segments.parts]
         if len(found) == 1:
             return found[0]
         hits = merge([hits.numbered_from(first) for hits, first in zip(found, self._first_groups, strict=False)], ALL)
-        kth = np.minimum(hits.offsets[:-1] + wanted.k, hits.offsets[1:])[hits.owners()] - 1
+        kth = np.minimum(hits.offsets[:-1] + spec.k, hits.offsets[1:])[hits.row_indices()] - 1
         return hits.filter(hits.distances <= hits.distances[kth] * (1 + TIE))
+
+    def distances(self, query: Any, rows: Array) -> Array:
+        """From one query to each of these rows, under a named metric."""
+        distances, stored = np.empty(len(rows)), self.stored(rows)
+        _measure(self._index._metric.formula, stored, self._index._queries(query), np.empty(stored.room), distances)
+        return distances
 
     def pool(self, Q: Any) -> Pool | None:
         """For sparse rows, the nearest large set of groups that tie if they share no column with a query."""
@@ -90,4 +103,4 @@ class GroupedSearch:
 
     def around_pool(self, Q: Any, k: int, pool: Pool) -> Hits:
         """As `neighbourhoods`, as far as the pool's distance, but the members that lie there need not be listed."""
-        return self._search(Q, Wanted(k, pool.distances * (1 + TIE / 2), 1 + TIE, pool.length))
+        return self._search(Q, QuerySpec(k, pool.distances * (1 + TIE / 2), 1 + TIE, pool.length))

@@ -15,9 +15,17 @@ _FIRST_SAMPLE, _WHOLE_SAMPLE = 8, 128  # queries
 _REMEDY = "Use a smaller radius, or fewer queries at once."
 
 
-def owners_of(offsets: Array) -> Array:
+def row_indices(offsets: Array) -> Array:
     """The list that each item of a CSR layout is in."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ranges(offsets: Array, picks: Array | slice) -> tuple[Array, Array]:
+    """The offsets of some lists of a CSR layout when put end to end, and where their items were."""
+    starts = offsets[:-1][picks]
+    sizes = offsets[1:][picks] - starts
+    joined = np.concatenate(([0], np.cumsum(sizes)))
+    return joined, np.repeat(starts - joined[:-1], sizes) + np.arange(joined[-1])
 
 
 class Hits(NamedTuple):
@@ -32,9 +40,9 @@ class Hits(NamedTuple):
         """From one row of equal length for each query."""
         return Hits(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel(), distances.ravel())
 
-    def owners(self) -> Array:
+    def row_indices(self) -> Array:
         """The query of each hit."""
-        return owners_of(self.offsets)
+        return row_indices(self.offsets)
 
     def numbered_from(self, first: int) -> "Hits":
         """For hits in a part of the rows, whose row 0 is `first` in the whole. Done in place."""

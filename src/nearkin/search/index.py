@@ -11,11 +11,11 @@ from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
 from nearkin.search.arrays import read_rows
 from nearkin.search.hits import Hits
-from nearkin.search.metrics import allows_gaps, make_metric
+from nearkin.search.metrics import allows_nan, make_metric
 from nearkin.search.rows import DenseRows, Rows, SparseRows, sparse
 from nearkin.search.segment import Segment
 from nearkin.search.segments import Segments
-from nearkin.search.shortlist import ALL, Wanted
+from nearkin.search.shortlist import ALL, QuerySpec
 from nearkin.search.sieves import Work
 
 
@@ -50,7 +50,7 @@ class Index:
         if method not in ("auto", "tree", "scan"):
             raise InputError(f"method must be 'auto', 'tree' or 'scan', not {method!r}.")
         self.threads, self.work = None if threads is None else _count("threads", threads), Work()
-        self._reading = {"gaps": allows_gaps(metric), "keep_type": callable(metric)}
+        self._reading = {"allow_nan": allows_nan(metric), "keep_type": callable(metric)}
         rows = read_rows(X, "X", own=True, threads=self.threads, **self._reading)
         if 0 in rows.shape:
             raise InputError(f"X is empty: its shape is {rows.shape}. An index needs at least one row and one column.")
@@ -75,7 +75,7 @@ class Index:
         """
         segments = self._segments
         k = check_k(k, segments.count, Q is None)
-        hits = segments.search(None if Q is None else self._queries(Q), Wanted(k), self.threads)
+        hits = segments.search(None if Q is None else self._queries(Q), QuerySpec(k), self.threads)
         return hits.distances.reshape(-1, k), hits.rows.reshape(-1, k)
 
     def within(self, Q: Any, radius: float | Array) -> Hits:
@@ -85,7 +85,7 @@ class Index:
         """
         segments, queries = self._segments, None if Q is None else self._queries(Q)
         radius = check_radius(radius, segments.count if queries is None else queries.shape[0])
-        return segments.search(queries, Wanted(ALL, radius), self.threads)
+        return segments.search(queries, QuerySpec(ALL, radius), self.threads)
 
     def add(self, more: Any) -> Array:
         """Store more rows, and return their row numbers. Earlier rows keep theirs."""
@@ -108,7 +108,7 @@ class Index:
         if self._metric.check:
             self._metric.check(rows)
         if self._sparse:
-            return sparse(rows, self._metric.squeeze)
+            return sparse(rows, self._metric.skips_zeros)
         return rows if isinstance(rows, DenseRows) else DenseRows(rows.dense())
 
     def _queries(self, Q: Any) -> Rows:

@@ -1,4 +1,4 @@
-"""From a metric's name to its defining function, and to the geometry that lets a sieve stand in for it."""
+"""From a metric's name to its defining function, and to the reduction to a norm that lets a sieve stand in for it."""
 
 import inspect
 import math
@@ -16,7 +16,7 @@ from nearkin.compiled.jit import Array, kernel
 from nearkin.compiled.vectors import store_some
 from nearkin.errors import InputError
 from nearkin.search import distances
-from nearkin.search.distances import LANES
+from nearkin.search.distances import F64_LANES
 from nearkin.search.norms import L1, L2, LInfinity, Norm
 from nearkin.search.rows import Rows, SparseRows, frozen
 
@@ -24,48 +24,48 @@ _EPSILON = 2.0**-52
 
 
 @dataclass(frozen=True)
-class Geometry:
+class NormReduction:
     """A map of the rows into a space in which the metric grows with a norm.
 
     Up to a factor of `distortion`, the norm's distance is the metric's D, or sqrt(`squared` * D) if that is set.
-    `blur` bounds the relative rounding error of the map and of the defining function.
+    `relative_error` bounds the relative rounding error of the map and of the defining function.
     """
 
     norm: Norm
     embed: Callable[[Array], Array] | None = None
     squared: float = 0.0
     distortion: float = 1.0
-    blur: float = 0.0
+    relative_error: float = 0.0
 
 
 @dataclass(frozen=True)
 class Metric:
     formula: Any
-    geometry: Geometry | None = None
-    squeeze: bool = False  # columns in which both rows are zero do not matter
+    reduction: NormReduction | None = None
+    skips_zeros: bool = False  # columns in which both rows are zero do not matter
     check: Callable[[Rows], None] | None = None
     function: Callable[[Array, Array], float] | None = None  # the user's own
     parameters: dict[str, Array] = field(default_factory=dict)  # those that can be estimated
 
 
-def _blur(width: int) -> float:
+def _relative_error(width: int) -> float:
     return 4 * (width + 16) * _EPSILON
 
 
 def _euclidean(rows: Rows, w: Any = None) -> Metric:
-    return Metric(distances.Euclidean(), Geometry(L2()), squeeze=True) if w is None else _minkowski(rows, 2, w)
+    return Metric(distances.Euclidean(), NormReduction(L2()), skips_zeros=True) if w is None else _minkowski(rows, 2, w)
 
 
 def _sqeuclidean(rows: Rows, w: Any = None) -> Metric:
     if w is None:
-        return Metric(distances.Euclidean(squared=True), Geometry(L2(), squared=1.0), squeeze=True)
+        return Metric(distances.Euclidean(squared=True), NormReduction(L2(), squared=1.0), skips_zeros=True)
     stretch = np.sqrt(_weights(w, rows))
-    geometry = Geometry(L2(), partial(_stretch, stretch), squared=1.0, blur=_EPSILON)
-    return Metric(distances.Euclidean(True, stretch), geometry)
+    reduction = NormReduction(L2(), partial(_stretch, stretch), squared=1.0, relative_error=_EPSILON)
+    return Metric(distances.Euclidean(True, stretch), reduction)
 
 
 def _manhattan(rows: Rows, w: Any = None) -> Metric:
-    return Metric(distances.Manhattan(), Geometry(L1()), squeeze=True) if w is None else _minkowski(rows, 1, w)
+    return Metric(distances.Manhattan(), NormReduction(L1()), skips_zeros=True) if w is None else _minkowski(rows, 1, w)
 
 
 def _parameter(name: str, value: Any, shape: tuple[int, ...]) -> Array:
@@ -96,7 +96,7 @@ def _total(weights: Array | None, rows: Rows) -> float:
 
 
 def _stretch(factors: Array, values: Array) -> Array:
-    with np.errstate(over="ignore"):  # the frame clips infinity
+    with np.errstate(over="ignore"):  # the normaliser clips infinity
         stretched: Array = values * factors
     return stretched
 
@@ -115,11 +115,11 @@ def _minkowski(rows: Rows, p: float = 2, w: Any = None) -> Metric:
     norms: list[Norm] = [L1(), L2(), LInfinity()]
     norm = min(norms, key=lambda norm: abs(1 / norm.p - 1 / p))
     log_distortion = abs(1 / norm.p - 1 / p) * math.log(width)
-    geometry = None
+    reduction = None
     if log_distortion * width < 8:  # beyond this, a ball of the stand-in norm holds thousands of times more rows
-        embed, blur = (None, 0.0) if stretch is None else (partial(_stretch, stretch), _EPSILON)
-        geometry = Geometry(norm, embed, distortion=math.exp(log_distortion), blur=blur)
-    return Metric(distances.Minkowski(float(p), stretch), geometry, squeeze=w is None)
+        embed, relative_error = (None, 0.0) if stretch is None else (partial(_stretch, stretch), _EPSILON)
+        reduction = NormReduction(norm, embed, distortion=math.exp(log_distortion), relative_error=relative_error)
+    return Metric(distances.Minkowski(float(p), stretch), reduction, skips_zeros=w is None)
 
 
 def _chebyshev(rows: Rows, w: Any = None) -> Metric:
@@ -145,10 +145,10 @@ def _seuclidean(rows: Rows, V: Any = None) -> Metric:
     return replace(_minkowski(rows, 2, 1 / variances), parameters={"V": variances})
 
 
-def _turn(axes: Array, values: Array) -> Array:
-    """A coordinate that overflows is put far out, where the frame trusts no bound."""
-    turned: Array = np.einsum("ij,kj->ik", values, axes)
-    return np.nan_to_num(turned, copy=False, nan=sys.float_info.max)
+def _project(axes: Array, values: Array) -> Array:
+    """A coordinate that overflows is put far out, where the normaliser trusts no bound."""
+    projected: Array = np.einsum("ij,kj->ik", values, axes)
+    return np.nan_to_num(projected, copy=False, nan=sys.float_info.max)
 
 
 def _mahalanobis(rows: Rows, VI: Any = None, V: Any = None) -> Metric:
@@ -168,20 +168,22 @@ def _mahalanobis(rows: Rows, VI: Any = None, V: Any = None) -> Metric:
     axes = np.ascontiguousarray(np.sqrt(np.abs(strengths))[:, None] * directions.T * units)
     signs = np.sign(strengths) * (np.abs(strengths) > 1e-14 * strengths[-1])
     regular = strengths[0] > 1e-12 * strengths[-1]
-    blur = _blur(width) * math.sqrt(width * strengths[-1] / strengths[0]) if regular else math.inf
-    geometry = Geometry(L2(), partial(_turn, axes), blur=blur) if blur < 1e-3 else None
-    return Metric(distances.Mahalanobis(axes, signs), geometry, parameters={"VI": form})
+    relative_error = _relative_error(width) * math.sqrt(width * strengths[-1] / strengths[0]) if regular else math.inf
+    reduction = (
+        NormReduction(L2(), partial(_project, axes), relative_error=relative_error) if relative_error < 1e-3 else None
+    )
+    return Metric(distances.Mahalanobis(axes, signs), reduction, parameters={"VI": form})
 
 
 @kernel
 def _fill_directions(formula: distances.Cosine, values: Array, directions: Array) -> None:
     width = values.shape[1]
     for row in range(len(values)):
-        bearing = formula.bearing(values[row])
-        shrink = 1 / math.sqrt(bearing.squares) if bearing.squares else 0.0
-        for at in range(0, width, LANES):
-            store_some(directions, row * (width + 1) + at, width - at, bearing.centred(values[row], at) * shrink)
-        directions[row, width] = bearing.squares == 0.0
+        row_norm = formula.row_norm(values[row])
+        shrink = 1 / math.sqrt(row_norm.squares) if row_norm.squares else 0.0
+        for at in range(0, width, F64_LANES):
+            store_some(directions, row * (width + 1) + at, width - at, row_norm.centred(values[row], at) * shrink)
+        directions[row, width] = row_norm.squares == 0.0
 
 
 def _directions(formula: distances.Cosine, values: Array) -> Array:
@@ -195,8 +197,10 @@ def _cosine(centre: bool, rows: Rows, w: Any = None) -> Metric:
     weights = _relative_weights(w, rows)
     stretch = None if weights is None else np.sqrt(weights * (len(weights) / math.fsum(weights)))
     formula = distances.Cosine(centre, stretch)
-    geometry = Geometry(L2(), partial(_directions, formula), squared=2.0, blur=_blur(rows.shape[1]))
-    return Metric(formula, geometry, squeeze=not centre and w is None)
+    reduction = NormReduction(
+        L2(), partial(_directions, formula), squared=2.0, relative_error=_relative_error(rows.shape[1])
+    )
+    return Metric(formula, reduction, skips_zeros=not centre and w is None)
 
 
 def _on_sphere(angles: Array) -> Array:
@@ -218,20 +222,20 @@ def _haversine(rows: Rows) -> Metric:
     if rows.shape[1] != 2:
         raise InputError(f"Haversine takes 2 columns (latitude, longitude), not {rows.shape[1]}.")
     # The chord grows with the angle and never exceeds it, which is all that a sieve needs.
-    return Metric(distances.Haversine(), Geometry(L2(), _on_sphere, blur=2.0**-44), check=_check_radians)
+    return Metric(distances.Haversine(), NormReduction(L2(), _on_sphere, relative_error=2.0**-44), check=_check_radians)
 
 
 def _hamming(rows: Rows, w: Any = None) -> Metric:
     weights = _relative_weights(w, rows)
-    return Metric(distances.Hamming(_total(weights, rows), weights), squeeze=w is None)
+    return Metric(distances.Hamming(_total(weights, rows), weights), skips_zeros=w is None)
 
 
 def _canberra(rows: Rows, w: Any = None) -> Metric:
-    return Metric(distances.Canberra(None if w is None else _weights(w, rows)), squeeze=w is None)
+    return Metric(distances.Canberra(None if w is None else _weights(w, rows)), skips_zeros=w is None)
 
 
 def _braycurtis(rows: Rows, w: Any = None) -> Metric:
-    return Metric(distances.BrayCurtis(_relative_weights(w, rows)), squeeze=w is None)
+    return Metric(distances.BrayCurtis(_relative_weights(w, rows)), skips_zeros=w is None)
 
 
 def _nan_euclidean(rows: Rows, missing_values: Any = math.nan) -> Metric:
@@ -243,7 +247,7 @@ def _nan_euclidean(rows: Rows, missing_values: Any = math.nan) -> Metric:
 def _boolean(above: tuple[int, ...], below: tuple[int, ...]) -> Callable[..., Metric]:
     def make(rows: Rows, w: Any = None) -> Metric:
         weights = _relative_weights(w, rows)
-        return Metric(distances.Boolean(_total(weights, rows), weights, above, below), squeeze=w is None)
+        return Metric(distances.Boolean(_total(weights, rows), weights, above, below), skips_zeros=w is None)
 
     return make
 
@@ -280,14 +284,14 @@ METRICS: dict[str, Callable[..., Metric]] = {
 }
 
 
-def allows_gaps(metric: Any) -> bool:
+def allows_nan(metric: Any) -> bool:
     return callable(metric) or metric == "nan_euclidean"
 
 
 def make_metric(metric: Any, rows: Rows, parameters: dict[str, Any]) -> Metric:
     """The metric of this name, or the user's function, for rows like these."""
     if callable(metric):
-        return Metric(distances.Given(), function=partial(metric, **parameters))
+        return Metric(distances.PrecomputedLookup(), function=partial(metric, **parameters))
     if not isinstance(metric, str) or metric not in METRICS:
         close = get_close_matches(str(metric).lower(), METRICS, 1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(sorted(METRICS))}."

@@ -15,8 +15,8 @@ class L1(NamedTuple):
     p: float = 1.0
 
     @method
-    def step(self, key: Vector, gap: Vector) -> Vector:
-        return key + magnitude(gap)
+    def step(self, key: Vector, diff: Vector) -> Vector:
+        return key + magnitude(diff)
 
     @method
     def key(self, distance: Vector) -> Vector:
@@ -31,8 +31,8 @@ class L2(NamedTuple):
     p: float = 2.0
 
     @method
-    def step(self, key: Vector, gap: Vector) -> Vector:
-        return multiply_add(gap, gap, key)
+    def step(self, key: Vector, diff: Vector) -> Vector:
+        return multiply_add(diff, diff, key)
 
     @method
     def key(self, distance: Vector) -> Vector:
@@ -47,8 +47,8 @@ class LInfinity(NamedTuple):
     p: float = math.inf
 
     @method
-    def step(self, key: Vector, gap: Vector) -> Vector:
-        return maximum(key, magnitude(gap))
+    def step(self, key: Vector, diff: Vector) -> Vector:
+        return maximum(key, magnitude(diff))
 
     @method
     def key(self, distance: Vector) -> Vector:

@@ -14,7 +14,7 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, Step, kernel, method
 from nearkin.compiled.target import BYTE_DOT, PANEL
-from nearkin.compiled.threads import spread
+from nearkin.compiled.threads import parallel_map
 from nearkin.compiled.vectors import (
     Vector,
     aligned,
@@ -31,7 +31,7 @@ from nearkin.compiled.vectors import (
     store_some,
     sum_lanes,
 )
-from nearkin.search.frame import ROUNDOFF, TINY, Frame
+from nearkin.search.normaliser import ROUNDOFF, TINY, Normaliser
 from nearkin.search.norms import L2, Norm
 from nearkin.search.rows import DenseRows
 
@@ -64,19 +64,23 @@ def pack(words: Array, panels: Array, span: slice) -> None:
     _transpose(words.view(np.int32), ours.view(np.int32))
 
 
-class FloatPanels(NamedTuple):
+class Float32Panels(NamedTuple):
     """Float32 points, or the same for queries in plain rows. Their only error is relative."""
 
     norm: Norm
     words: Array
 
     @staticmethod
-    def build(frame: Frame, rows: DenseRows, threads: int) -> "FloatPanels":
-        panels = make_panels(rows.shape[0], frame.width, PANEL, np.float32)
-        spread(lambda span: pack(frame.place(rows.take(span)), panels, span), frame.chunks(rows.shape[0]), threads)
-        return FloatPanels(frame.geometry.norm, panels)
+    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> "Float32Panels":
+        panels = make_panels(rows.shape[0], normaliser.width, PANEL, np.float32)
+        parallel_map(
+            lambda span: pack(normaliser.transform(rows.take(span)), panels, span),
+            normaliser.chunks(rows.shape[0]),
+            threads,
+        )
+        return Float32Panels(normaliser.reduction.norm, panels)
 
-    def plan(self, points: Array, slack: Array) -> tuple["FloatPanels", list[Step]]:
+    def plan(self, points: Array, slack: Array) -> tuple["Float32Panels", list[Step]]:
         """The queries in this precision, once the steps have run."""
         return self._replace(words=points), []
 
@@ -90,7 +94,7 @@ class FloatPanels(NamedTuple):
         return self.norm.step(total, column - item(words, at))
 
     @method
-    def keys(self, total: Vector, first: int, queries: "FloatPanels", query: int) -> Vector:
+    def keys(self, total: Vector, first: int, queries: "Float32Panels", query: int) -> Vector:
         return total
 
     @method
@@ -98,7 +102,7 @@ class FloatPanels(NamedTuple):
         return splat(np.float32(0), PANEL)
 
 
-class BytePanels(NamedTuple):
+class Int8Panels(NamedTuple):
     """Points as bytes times a `step` of their own, so that an outlier coarsens no other row.
 
     `error` bounds the distance from a point to its rounded self, and that row's share of the rounding in `keys`.
@@ -112,21 +116,21 @@ class BytePanels(NamedTuple):
     sums: Array
 
     @staticmethod
-    def build(frame: Frame, rows: DenseRows, threads: int) -> "BytePanels":
-        panels = make_panels(rows.shape[0], -(-frame.width // 4), PANEL, np.int32)
+    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> "Int8Panels":
+        panels = make_panels(rows.shape[0], -(-normaliser.width // 4), PANEL, np.int32)
         step, squares, error = aligned(3 * len(panels) * PANEL, np.float32).reshape(3, -1)
         step[-PANEL:] = squares[-PANEL:] = error[-PANEL:] = np.nan
 
         def fill(span: slice) -> None:
-            part, convert_part = _to_bytes(frame.place(rows.take(span)), 127, _ROW_OFFSET)
+            part, convert_part = _to_bytes(normaliser.transform(rows.take(span)), 127, _ROW_OFFSET)
             convert_part()
             pack(part.words, panels, span)
             step[span], squares[span], error[span] = part.step, part.squares, part.error
 
-        spread(fill, frame.chunks(rows.shape[0]), threads)
-        return BytePanels(L2(), panels, step, squares, error, np.empty(0, np.int32))
+        parallel_map(fill, normaliser.chunks(rows.shape[0]), threads)
+        return Int8Panels(L2(), panels, step, squares, error, np.empty(0, np.int32))
 
-    def plan(self, points: Array, slack: Array) -> tuple["BytePanels", list[Step]]:
+    def plan(self, points: Array, slack: Array) -> tuple["Int8Panels", list[Step]]:
         """The queries in this precision, once the steps have run. Their errors join their slack."""
         queries, step = _to_bytes(points, BYTE_DOT.query_levels, 0)
         return queries, [step, partial(np.add, slack, queries.error, slack)]
@@ -140,7 +144,7 @@ class BytePanels(NamedTuple):
         return byte_dot(total, column, item(words, at))
 
     @method
-    def keys(self, total: Vector, first: int, queries: "BytePanels", query: int) -> Vector:
+    def keys(self, total: Vector, first: int, queries: "Int8Panels", query: int) -> Vector:
         products = convert(total, np.float32) * load(self.step, first, PANEL)
         squares = load(self.squares, first, PANEL) + item(queries.squares, query)
         return multiply_add(products, np.float32(-2) * item(queries.step, query), squares)
@@ -150,7 +154,7 @@ class BytePanels(NamedTuple):
         return load(self.error, first, PANEL)
 
 
-class CodedPanels(NamedTuple):
+class Int8AsymmetricPanels(NamedTuple):
     """The same bytes, turned back into floats as they are read: slower, but for any norm and against exact queries."""
 
     norm: Norm
@@ -159,15 +163,15 @@ class CodedPanels(NamedTuple):
     error: Array
 
     @staticmethod
-    def build(frame: Frame, rows: DenseRows, threads: int) -> "CodedPanels":
-        coded, norm = BytePanels.build(frame, rows, threads), frame.geometry.norm
+    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> "Int8AsymmetricPanels":
+        coded, norm = Int8Panels.build(normaliser, rows, threads), normaliser.reduction.norm
         if norm.p == 1:  # by Cauchy-Schwarz
-            np.multiply(coded.error, math.sqrt(frame.width) * (1 + 4 * ROUNDOFF), out=coded.error)
-        return CodedPanels(norm, coded.words, coded.step, coded.error)
+            np.multiply(coded.error, math.sqrt(normaliser.width) * (1 + 4 * ROUNDOFF), out=coded.error)
+        return Int8AsymmetricPanels(norm, coded.words, coded.step, coded.error)
 
-    def plan(self, points: Array, slack: Array) -> tuple[FloatPanels, list[Step]]:
+    def plan(self, points: Array, slack: Array) -> tuple[Float32Panels, list[Step]]:
         padded = np.zeros((len(points), 4 * self.words.shape[1]), np.float32)
-        return FloatPanels(self.norm, padded), [partial(np.copyto, padded[:, : points.shape[1]], points)]
+        return Float32Panels(self.norm, padded), [partial(np.copyto, padded[:, : points.shape[1]], points)]
 
     @method
     def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int) -> Vector:
@@ -178,7 +182,7 @@ class CodedPanels(NamedTuple):
         return total
 
     @method
-    def keys(self, total: Vector, first: int, queries: FloatPanels, query: int) -> Vector:
+    def keys(self, total: Vector, first: int, queries: Float32Panels, query: int) -> Vector:
         return total
 
     @method
@@ -187,7 +191,7 @@ class CodedPanels(NamedTuple):
 
 
 @kernel
-def _round(points: Array, levels: int, offset: int, codes: Array, rounded: BytePanels) -> None:
+def _round(points: Array, levels: int, offset: int, codes: Array, rounded: Int8Panels) -> None:
     width, stride = points.shape[1], codes.shape[1]
     for row in range(len(points)):
         largest = lost = splat(np.float32(0), 16)
@@ -198,8 +202,8 @@ def _round(points: Array, levels: int, offset: int, codes: Array, rounded: ByteP
         for at in range(0, width, 16):
             exact = load_some(points, row * width + at, width - at, 16) * (np.float32(1) / step)
             code = convert(exact, np.int32)
-            gap = exact - convert(code, np.float32)
-            lost, squares, sums = multiply_add(gap, gap, lost), squares + code * code, sums + code
+            diff = exact - convert(code, np.float32)
+            lost, squares, sums = multiply_add(diff, diff, lost), squares + code * code, sums + code
             store_some(codes, row * stride + at, stride - at, convert(code + offset, np.uint8))
         length = math.sqrt(sum_lanes(squares))
         residual = math.sqrt(sum_lanes(lost)) * (1 + (width + 16) * ROUNDOFF)
@@ -208,9 +212,9 @@ def _round(points: Array, levels: int, offset: int, codes: Array, rounded: ByteP
         rounded.error[row] = (residual + length * _CANCELLATION) * step
 
 
-def _to_bytes(points: Array, levels: int, offset: int) -> tuple[BytePanels, Step]:
+def _to_bytes(points: Array, levels: int, offset: int) -> tuple[Int8Panels, Step]:
     count, width = points.shape
     codes = np.empty((count, -(-width // 4) * 4), np.uint8)
     step, squares, error = np.empty((3, count), np.float32)
-    rounded = BytePanels(L2(), codes.view(np.int32), step, squares, error, np.empty(count, np.int32))
+    rounded = Int8Panels(L2(), codes.view(np.int32), step, squares, error, np.empty(count, np.int32))
     return rounded, partial(_round, points, levels, offset, codes, rounded)

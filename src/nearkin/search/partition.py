@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.compiled.jit import Array, helper, kernel
-from nearkin.compiled.threads import spread
+from nearkin.compiled.threads import parallel_map
 from nearkin.compiled.vectors import (
     bits,
     convert,
@@ -20,7 +20,7 @@ from nearkin.compiled.vectors import (
     store_compressed,
     where,
 )
-from nearkin.search.ranking import LANES, kth_by_bisection, padded
+from nearkin.search.select import LANES, kth_by_bisection, load_padded
 
 LEAF, FAN = 64, 16
 _TASK = 1 << 15  # points that one thread orders alone
@@ -43,9 +43,9 @@ def _widest(points: Array, order: Array, start: int, end: int) -> int:
     for at in range(0, width, LANES):
         origin = load_some(points, item(order, start) * width + at, width - at, LANES)
         sums = squares = splat(np.float32(0), LANES)
-        for turn in range(1, count):
-            gap = load_some(points, item(order, start + turn * step) * width + at, width - at, LANES) - origin
-            sums, squares = sums + gap, multiply_add(gap, gap, squares)
+        for taken in range(1, count):
+            diff = load_some(points, item(order, start + taken * step) * width + at, width - at, LANES) - origin
+            sums, squares = sums + diff, multiply_add(diff, diff, squares)
         variance = where(lane_numbers(LANES) < width - at, squares - sums * (sums / count), -np.inf)
         if greatest(variance) > best:
             best = greatest(variance)
@@ -68,11 +68,11 @@ def _split(points: Array, order: Array, keys: Array, spare: Array, stack: Array,
         median = kth_by_bisection(keys, start, end, middle - start)
         ties = middle - start  # the points equal to the median that go left
         for at in range(start, end, LANES):
-            ties -= count_true(padded(keys, at, end) < median)
+            ties -= count_true(load_padded(keys, at, end) < median)
         # The left part moves down within `order`. The right part waits in the keys that have been read.
         left = right = start
         for at in range(start, end, LANES):
-            some, rows = padded(keys, at, end), load(order, at, LANES)
+            some, rows = load_padded(keys, at, end), load(order, at, LANES)
             tied = bits(some == median)
             for _ in range(count_true(some == median) - ties):
                 tied &= tied - 1
@@ -102,5 +102,5 @@ def partition(points: Array, threads: int, leaf: int) -> Array:
 
     cells = [(0, count)]
     while cells:
-        cells = [cell for halves in spread(split, cells, threads) for cell in halves]
+        cells = [cell for halves in parallel_map(split, cells, threads) for cell in halves]
     return order

@@ -17,12 +17,12 @@ import numpy as np
 from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.compiled.vectors import bits, convert, item, lane_numbers, load, splat, store
 from nearkin.search.distances import Cosine, Euclidean
-from nearkin.search.frame import CLIP, make_margins, sample, slack_for
-from nearkin.search.metrics import Geometry, Metric
+from nearkin.search.metrics import Metric, NormReduction
+from nearkin.search.normaliser import CLIP, make_bounds, sample, slack_for
 from nearkin.search.norms import L2, LInfinity, Norm
-from nearkin.search.ranking import LANES
 from nearkin.search.rows import Rows, SparseRows
-from nearkin.search.shortlist import OVERFLOWED, Plan, Shortlist, Wanted, admit, begin, make_shortlist, tighten
+from nearkin.search.select import LANES
+from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, admit, begin, make_shortlist, tighten
 
 _UNRELATED = -(2**63)  # the bits of -0.0, with which a row's savings start, and which any addition of +0.0 changes
 _EXACT_SUMS = 2.0**24  # whole values and lengths up to this give sums of squares that float64 holds exactly
@@ -54,8 +54,8 @@ def _round(rows: SparseRows, formula: Cosine, unit: bool, squares: bool, scale: 
         start, end = rows.offsets[row], rows.offsets[row + 1]
         before, after, key = 1.0, scale, 0.0
         if unit:
-            bearing = formula.bearing(rows.values[start:end])
-            before, after = bearing.scale, scale / math.sqrt(bearing.squares) if bearing.squares else 0.0
+            row_norm = formula.row_norm(rows.values[start:end])
+            before, after = row_norm.scale, scale / math.sqrt(row_norm.squares) if row_norm.squares else 0.0
         for at in range(start, end):
             lists.values[at] = min(max(rows.values[at] * before * after, -CLIP), CLIP)
             size = abs(np.float64(lists.values[at]))
@@ -122,7 +122,7 @@ def _sift(
         few_related = work - before < len(saved)  # otherwise, finding the unrelated costs more than it saves
         if few_related:
             _relate_nearest(unrelated, shortlist, query)
-        shortlist.slack[query] = slack_for(shortlist.margins, size) + queries.errors[query]
+        shortlist.slack[query] = slack_for(shortlist.bounds, size) + queries.errors[query]
         begin(shortlist, query)
         state = shortlist.state[query]
         for first in range(0, len(saved), LANES):
@@ -139,16 +139,16 @@ def _sift(
     return work
 
 
-class Postings:
+class InvertedIndex:
     block, room = 64, 1024
 
-    def __init__(self, metric: Metric, geometry: Geometry, rows: SparseRows) -> None:
-        self._formula, self._norm, self._unit = metric.formula, geometry.norm, isinstance(metric.formula, Cosine)
+    def __init__(self, metric: Metric, reduction: NormReduction, rows: SparseRows) -> None:
+        self._formula, self._norm, self._unit = metric.formula, reduction.norm, isinstance(metric.formula, Cosine)
         self._lengths, self._signed = self._measure(rows), bool(rows.values.min(initial=0) < 0)
         self._by_length = np.argsort(self._lengths.values, kind="stable")
         some = np.abs(rows.values[sample(len(rows.values), 63)])
-        self._margins = make_margins(
-            geometry, 1.0 if self._unit else np.median(some) if len(some) else 1.0, 0.0, rows.width
+        self._bounds = make_bounds(
+            reduction, 1.0 if self._unit else np.median(some) if len(some) else 1.0, 0.0, rows.width
         )
         lists = self._round(rows)
         sizes = np.bincount(lists.others, minlength=rows.width + 1)
@@ -159,16 +159,16 @@ class Postings:
 
     @staticmethod
     def serves(metric: Metric) -> bool:
-        return metric.squeeze and metric.geometry is not None and not isinstance(metric.geometry.norm, LInfinity)
+        return metric.skips_zeros and metric.reduction is not None and not isinstance(metric.reduction.norm, LInfinity)
 
     def _round(self, rows: SparseRows) -> _Lists:
-        count, scale = rows.shape[0], self._margins.scale
+        count, scale = rows.shape[0], self._bounds.scale
         values = np.empty(len(rows.values), np.float32)
         lists = _Lists(rows.offsets, rows.columns, values, np.empty(count), np.empty(count, np.float32))
         _round(rows, Cosine(), self._unit, isinstance(self._norm, L2), scale, lists)
         if not self._unit or lists.keys.all():
             return lists
-        # As in the dense geometry, rows with no direction point along an extra column.
+        # As for dense rows, rows with no direction point along an extra column.
         empty = lists.keys == 0
         lists.keys[empty], lists.errors[empty], places = scale * scale, scale * 2.0**-20, rows.offsets[1:][empty]
         return lists._replace(
@@ -206,13 +206,13 @@ class Postings:
     def visiting_order(self, queries: Rows, threads: int) -> Array | None:
         return None
 
-    def plan(self, queries: SparseRows, wanted: Wanted, capacity: int, rows: slice) -> Plan:
+    def plan(self, queries: SparseRows, spec: QuerySpec, capacity: int, rows: slice) -> Plan:
         """Always among all rows. The work is the shared values met."""
-        shortlist = make_shortlist(wanted, self._margins, np.empty(queries.shape[0], np.float32), capacity)
+        shortlist = make_shortlist(spec, self._bounds, np.empty(queries.shape[0], np.float32), capacity)
         saved = np.full(len(self._columns.keys), -0.0)
         order = self._by_length
-        if wanted.pooled is not None:
-            order = order[~self.of_length(wanted.pooled)[order]]
+        if spec.pooled is not None:
+            order = order[~self.of_length(spec.pooled)[order]]
         unrelated = _Unrelated(order, self._lengths, self._measure(queries), saved.view(np.int64))
         return Plan(
             shortlist, [partial(_sift, self._norm, self._columns, self._round(queries), unrelated, shortlist, saved)]

@@ -7,7 +7,8 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, method
 from nearkin.compiled.vectors import prefetch
-from nearkin.search.distances import LANES
+from nearkin.search.distances import F64_LANES
+from nearkin.search.hits import ranges
 
 CHUNK = 1 << 17  # values that a pass handles at once, so that they stay in the cache for the next
 _FETCHED = 1024  # values of a row that are asked for in advance; the CPU follows on from there
@@ -72,13 +73,13 @@ class DenseRows(NamedTuple):
 
 
 class SparseRows(NamedTuple):
-    """CSR, with sorted columns. If `squeeze`, the metric does not care about columns in which both rows are zero."""
+    """CSR, with sorted columns. If `skips_zeros`, the metric ignores columns in which both rows are zero."""
 
     offsets: Array
     columns: Array
     values: Array
     width: int
-    squeeze: bool
+    skips_zeros: bool
 
     @property
     def borrowed(self) -> bool:
@@ -91,53 +92,51 @@ class SparseRows(NamedTuple):
     @property
     def room(self) -> int:
         """The scratch values that `pair` needs."""
-        return 2 * (self.width + LANES)
+        return 2 * (self.width + F64_LANES)
 
-    def owners(self) -> Array:
+    def row_indices(self) -> Array:
         """The row of each value."""
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.offsets))
 
     def take(self, picks: Array | slice) -> "SparseRows":
-        starts, sizes = self.offsets[:-1][picks], self.offsets[1:][picks] - self.offsets[:-1][picks]
-        offsets = np.concatenate(([0], np.cumsum(sizes)))
-        cells = np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+        offsets, cells = ranges(self.offsets, picks)
         return self._replace(offsets=offsets, columns=self.columns[cells], values=frozen(self.values[cells]))
 
     def dense(self) -> Array:
         values = np.zeros(self.shape, self.values.dtype)
-        values[self.owners(), self.columns] = self.values
+        values[self.row_indices(), self.columns] = self.values
         return frozen(values)
 
     def project(self, direction: Array) -> Array:
-        return np.bincount(self.owners(), self.values * direction[self.columns], self.shape[0])
+        return np.bincount(self.row_indices(), self.values * direction[self.columns], self.shape[0])
 
     @method
     def pair(self, row: int, others: Any, other: int, scratch: Array) -> tuple[Array, Array]:
-        """Two rows made dense. A squeezed value keeps its lane and its turn there, so sums keep their bits."""
+        """Two rows made dense. With zeros skipped, a value keeps its lane and order, so sums keep their bits."""
         half = len(scratch) // 2
         i, i_end = self.offsets[row], self.offsets[row + 1]
         j, j_end = others.offsets[other], others.offsets[other + 1]
-        size = min(self.width, LANES * (i_end - i + j_end - j)) if self.squeeze else self.width
+        size = min(self.width, F64_LANES * (i_end - i + j_end - j)) if self.skips_zeros else self.width
         for at in range(size):
             scratch[at] = scratch[half + at] = 0.0
-        turns = scratch[half - LANES : half]
-        for lane in range(LANES):
-            turns[lane] = lane
+        next_slot = scratch[half - F64_LANES : half]
+        for lane in range(F64_LANES):
+            next_slot[lane] = lane
         used = 0
         while i < i_end or j < j_end:
             mine = self.columns[i] if i < i_end else self.width
             theirs = others.columns[j] if j < j_end else self.width
             at = min(mine, theirs)
-            if self.squeeze:
-                lane, at = at % LANES, int(turns[at % LANES])
-                turns[lane] += LANES
+            if self.skips_zeros:
+                lane, at = at % F64_LANES, int(next_slot[at % F64_LANES])
+                next_slot[lane] += F64_LANES
             used = max(used, at + 1)
             if mine <= theirs:
                 scratch[at] = self.values[i]
             if theirs <= mine:
                 scratch[half + at] = others.values[j]
             i, j = i + (mine <= theirs), j + (theirs <= mine)
-        size = used if self.squeeze else size
+        size = used if self.skips_zeros else size
         return scratch[:size], scratch[half : half + size]
 
     @method
@@ -163,12 +162,14 @@ def stack(parts: Sequence[Any]) -> Rows:
         return DenseRows(values)
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
     columns = np.concatenate([part.columns for part in parts])
-    return SparseRows(offsets, columns, values, parts[0].width, parts[0].squeeze)
+    return SparseRows(offsets, columns, values, parts[0].width, parts[0].skips_zeros)
 
 
-def sparse(rows: Rows, squeeze: bool) -> SparseRows:
+def sparse(rows: Rows, skips_zeros: bool) -> SparseRows:
     if isinstance(rows, SparseRows):
-        return rows._replace(squeeze=squeeze)
+        return rows._replace(skips_zeros=skips_zeros)
     owners, columns = np.nonzero(rows.values)
     offsets = np.searchsorted(owners, np.arange(rows.shape[0] + 1))
-    return SparseRows(offsets, columns.astype(np.int32), frozen(rows.values[owners, columns]), rows.shape[1], squeeze)
+    return SparseRows(
+        offsets, columns.astype(np.int32), frozen(rows.values[owners, columns]), rows.shape[1], skips_zeros
+    )

@@ -8,18 +8,18 @@ import numpy as np
 
 from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import spans, spread
+from nearkin.compiled.threads import batches, parallel_map
 from nearkin.errors import InputError
-from nearkin.search.collect import Found, plan_collection
-from nearkin.search.copies import find_copies
+from nearkin.search.collect import Output, plan_collection
+from nearkin.search.duplicates import find_duplicates
 from nearkin.search.hits import Hits, allot, check_forecast, check_size, merge, scatter
 from nearkin.search.metrics import Metric
-from nearkin.search.postings import Postings
+from nearkin.search.postings import InvertedIndex
 from nearkin.search.rows import DenseRows, Rows, frozen
 from nearkin.search.scan import Scan
-from nearkin.search.shortlist import OVERFLOWED, Wanted
+from nearkin.search.shortlist import OVERFLOWED, QuerySpec
 from nearkin.search.sieves import NoSieve, Sieve, Sieves, Work
-from nearkin.search.solo import Solo
+from nearkin.search.single_query import SingleQueryPlan
 
 _MOST_ROWS = 2**31 - 128
 _BLOCK_ROOM = 1 << 20  # shortlist places, or rows to measure, in one block of queries
@@ -29,7 +29,7 @@ _NO_PLACES = np.empty(0, np.int64)
 
 class _Search(NamedTuple):
     queries: Rows
-    wanted: Wanted
+    spec: QuerySpec
     span: slice
     answer: Hits | None  # known in advance only if every query gets k rows
     total: list[int]  # otherwise, its one item counts the hits so far
@@ -48,18 +48,18 @@ class Segment:
         if rows.shape[0] > _MOST_ROWS:
             raise InputError(f"An index holds at most {_MOST_ROWS:,} rows.")
         self.count, self.borrowed = rows.shape[0], borrowed or rows.borrowed
-        self.copies = find_copies(rows) if rows.values.dtype.kind == "f" else None
-        if self.borrowed and self.copies and len(self.copies.offsets) > self.count // 8:
-            self.copies = None
-        self.distinct = rows.take(self.copies.firsts) if self.copies else rows
+        self.duplicates = find_duplicates(rows) if rows.values.dtype.kind == "f" else None
+        if self.borrowed and self.duplicates and len(self.duplicates.offsets) > self.count // 8:
+            self.duplicates = None
+        self.distinct = rows.take(self.duplicates.firsts) if self.duplicates else rows
         self._metric, self._method, self._work = metric, method, work
-        frugal = self.borrowed and not self.copies
-        self._sieves = Sieves(metric, self.distinct, method, threads or usable_cores(), frugal)
-        self.postings = self._sieves.first if isinstance(self._sieves.first, Postings) else None
+        low_memory = self.borrowed and not self.duplicates
+        self._sieves = Sieves(metric, self.distinct, method, threads or usable_cores(), low_memory)
+        self.postings = self._sieves.first if isinstance(self._sieves.first, InvertedIndex) else None
         self._large_scan = (
             isinstance(self._sieves.first, Scan | NoSieve) and self.distinct.values.size > _WORTH_A_THREAD
         )
-        self._solos = threading.local()
+        self._plans = threading.local()
 
     def with_rows(self, rows: Rows, threads: int | None) -> "Segment":
         """Another segment of the same index."""
@@ -74,51 +74,51 @@ class Segment:
         Segment.__init__(self, metric, rows._replace(values=frozen(rows.values)), method, work, None, borrowed)
 
     def take(self, rows: Array | slice) -> Rows:
-        if self.copies:
-            return self.distinct.take(self.copies.group[rows])
+        if self.duplicates:
+            return self.distinct.take(self.duplicates.group[rows])
         return self.distinct if isinstance(rows, slice) and rows == slice(None) else self.distinct.take(rows)
 
-    def search(self, queries: Rows, wanted: Wanted, threads: int | None) -> Hits:
+    def search(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Hits:
         """The wanted rows. The k nearest rows all lie in the k nearest groups of copies."""
-        hits = self.search_distinct(queries, wanted, threads)
-        return self.copies.expand(hits, wanted.k) if self.copies else hits
+        hits = self.search_distinct(queries, spec, threads)
+        return self.duplicates.expand(hits, spec.k) if self.duplicates else hits
 
-    def search_distinct(self, queries: Rows, wanted: Wanted, threads: int | None) -> Hits:
+    def search_distinct(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Hits:
         """The same with each group of copies as one row."""
         count, values = self.distinct.shape[0], queries.values
         if len(values) == 1 and values.ndim == 2 and not (self._large_scan or self._metric.function):
-            if isinstance(wanted.radius, np.ndarray):
-                wanted = wanted._replace(radius=wanted.radius.item())
-            solo = getattr(self._solos, "latest", None)
-            if solo is None or solo.wanted != wanted or solo.query.dtype != values.dtype:
-                self._solos.latest = solo = Solo(self._metric, self.distinct, self._sieves, wanted, values)
-            if hits := solo.search(values, self._work):
+            if isinstance(spec.radius, np.ndarray):
+                spec = spec._replace(radius=spec.radius.item())
+            plan = getattr(self._plans, "latest", None)
+            if plan is None or plan.spec != spec or plan.query.dtype != values.dtype:
+                self._plans.latest = plan = SingleQueryPlan(self._metric, self.distinct, self._sieves, spec, values)
+            if hits := plan.search(values, self._work):
                 return hits
         threads, whole = threads or usable_cores(), slice(0, count)
-        if self._large_scan and queries.shape[0] < 4 * threads and not wanted.ties:  # too few to share out
-            parts = spans(count, -(-count // (64 * threads)) * 64)
-            return merge(spread(lambda part: self._search(queries, wanted, part, threads), parts, threads), wanted.k)
+        if self._large_scan and queries.shape[0] < 4 * threads and not spec.ties:  # too few to share out
+            parts = batches(count, -(-count // (64 * threads)) * 64)
+            return merge(parallel_map(lambda part: self._search(queries, spec, part, threads), parts, threads), spec.k)
 
         def count_hits(picks: Array) -> Array:
-            return np.diff(self._search(queries.take(picks), wanted.take(picks), whole, threads).offsets)
+            return np.diff(self._search(queries.take(picks), spec.take(picks), whole, threads).offsets)
 
-        if wanted.everything:
+        if spec.everything:
             check_forecast(count_hits, queries.shape[0], count)
-        return self._search(queries, wanted, whole, threads)
+        return self._search(queries, spec, whole, threads)
 
-    def _search(self, queries: Rows, wanted: Wanted, span: slice, threads: int) -> Hits:
+    def _search(self, queries: Rows, spec: QuerySpec, span: slice, threads: int) -> Hits:
         count, size = queries.shape[0], span.stop - span.start
-        if wanted.k > size:
-            wanted = wanted._replace(k=size)
-        k, answer = wanted.k, None
-        if not wanted.ragged:
+        if spec.k > size:
+            spec = spec._replace(k=size)
+        k, answer = spec.k, None
+        if not spec.ragged:
             answer = Hits(np.arange(0, count * k + 1, k), np.empty(count * k, np.int64), np.empty(count * k))
-        search, pieces = _Search(queries, wanted, span, answer, [0]), list[tuple[Array, Found]]()
+        search, pieces = _Search(queries, spec, span, answer, [0]), list[tuple[Array, Output]]()
         order = self._sieves.first.visiting_order(queries, threads)
         waiting = np.arange(count) if order is None else order.astype(np.int64)
-        for sieve, capacity in self._sieves.ladder(wanted, threads):
+        for sieve, capacity in self._sieves.ladder(spec, threads):
             blocks = self._blocks(waiting, sieve, capacity or size, threads)
-            done = spread(partial(self._answer, search, sieve, capacity), blocks, threads)
+            done = parallel_map(partial(self._answer, search, sieve, capacity), blocks, threads)
             pieces += zip(blocks, done, strict=True)
             waiting = np.concatenate(
                 [waiting[:0], *(picks[found.counts == OVERFLOWED] for picks, found in zip(blocks, done, strict=True))]
@@ -132,21 +132,21 @@ class Segment:
         count = -(-len(queries) // max(min(sieve.block, _BLOCK_ROOM // room), 1))
         if count > 1 or len(queries) * min(self.distinct.values.size, _WORTH_A_THREAD // 4) >= 2 * _WORTH_A_THREAD:
             count += -count % threads
-        return [queries[span] for span in spans(len(queries), -(-len(queries) // count))] if count else []
+        return [queries[span] for span in batches(len(queries), -(-len(queries) // count))] if count else []
 
-    def _answer(self, search: _Search, sieve: Sieve, capacity: int, picks: Array) -> Found:
+    def _answer(self, search: _Search, sieve: Sieve, capacity: int, picks: Array) -> Output:
         span, answer = search.span, search.answer
-        block, wanted = search.queries.take(picks), search.wanted.take(picks)
+        block, spec = search.queries.take(picks), search.spec.take(picks)
         given = self._given(block, span) if self._metric.function else (self.distinct, block)
-        plan = sieve.plan(block, wanted, capacity, span)
+        plan = sieve.plan(block, spec, capacity, span)
         shortlist, sifted = plan.shortlist, plan.run()
         counts = np.empty(len(picks), np.int64)
         if answer:
-            found = Found(answer.distances, answer.rows, picks, counts)
+            found = Output(answer.distances, answer.rows, picks, counts)
         else:
             room = int(shortlist.state["count"].clip(0).sum()) if capacity else len(picks) * (span.stop - span.start)
-            found = Found(np.empty(room), np.empty(room, np.int64), _NO_PLACES, counts)
-        measured = plan_collection(self._metric.formula, given[0], span, given[1], wanted, shortlist, found)()
+            found = Output(np.empty(room), np.empty(room, np.int64), _NO_PLACES, counts)
+        measured = plan_collection(self._metric.formula, given[0], span, given[1], spec, shortlist, found)()
         self._work.sifted += sifted
         self._work.measured += measured
         if answer:
@@ -157,23 +157,23 @@ class Segment:
         return found._replace(distances=found.distances[:kept].copy(), rows=found.rows[:kept].astype(np.int32))
 
     def _given(self, queries: Rows, span: slice) -> tuple[Rows, Rows]:
-        """The distances by the user's function, in the form that the `Given` formula reads."""
+        """The distances by the user's function, in the form that the `PrecomputedLookup` formula reads."""
         count, function = self.distinct.shape[0], self._metric.function
         assert function
         table, points = np.zeros((queries.shape[0], count)), _for_function(queries)
-        for part in spans(span.stop, 256)[span.start // 256 :]:
+        for part in batches(span.stop, 256)[span.start // 256 :]:
             rows = _for_function(self.distinct.take(part))
             table[:, part] = [[function(point, row) for row in rows] for point in points]
         if np.isnan(table).any():
             raise InputError("The metric function returned NaN. Return infinity for rows that cannot be compared.")
         return DenseRows(frozen(np.arange(count, dtype=np.float64)[:, None].copy())), DenseRows(frozen(table))
 
-    def _assemble(self, pieces: list[tuple[Array, Found]], count: int, threads: int) -> Hits:
+    def _assemble(self, pieces: list[tuple[Array, Output]], count: int, threads: int) -> Hits:
         counts = np.zeros(count, np.int64)
         for picks, found in pieces:  # a query that overflowed comes again later
             counts[picks] = found.counts
         hits = allot(counts)
-        spread(
+        parallel_map(
             lambda piece: scatter(piece[1].rows, piece[1].distances, piece[1].counts, piece[0], hits),
             pieces,
             threads,

@@ -9,7 +9,7 @@ from nearkin.compiled.jit import Array
 from nearkin.search.hits import Hits, concatenate, merge, without_own
 from nearkin.search.rows import Rows, stack
 from nearkin.search.segment import Segment
-from nearkin.search.shortlist import Wanted
+from nearkin.search.shortlist import QuerySpec
 
 
 class Segments:
@@ -37,16 +37,16 @@ class Segments:
         pieces = [part.take(rows[homes == home] - self.firsts[home]) for home, part in enumerate(self.parts)]
         return stack(pieces).take(np.argsort(np.argsort(homes, kind="stable")))
 
-    def search(self, queries: Rows | None, wanted: Wanted, threads: int | None) -> Hits:
+    def search(self, queries: Rows | None, spec: QuerySpec, threads: int | None) -> Hits:
         """With no queries, each stored row is a query against the others."""
         if queries is None:
-            with_own = wanted._replace(k=wanted.k + 1)
+            with_own = spec._replace(k=spec.k + 1)
             blocks = [
                 self.search(part.take(slice(None)), with_own.take(slice(first, first + part.count)), threads)
                 for first, part in zip(self.firsts, self.parts, strict=True)
             ]
-            return without_own(concatenate(blocks), wanted.k)
+            return without_own(concatenate(blocks), spec.k)
         if len(self.parts) == 1:
-            return self.parts[0].search(queries, wanted, threads)
-        found = [part.search(queries, wanted, threads) for part in self.parts]
-        return merge([hits.numbered_from(first) for hits, first in zip(found, self.firsts, strict=True)], wanted.k)
+            return self.parts[0].search(queries, spec, threads)
+        found = [part.search(queries, spec, threads) for part in self.parts]
+        return merge([hits.numbered_from(first) for hits, first in zip(found, self.firsts, strict=True)], spec.k)

@@ -12,8 +12,8 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, Step, helper
 from nearkin.compiled.vectors import Vector, aligned, count_true, load, store_compressed
-from nearkin.search.frame import Margins
-from nearkin.search.ranking import LANES, kth_or_more, padded
+from nearkin.search.normaliser import ErrorBounds
+from nearkin.search.select import LANES, kth_or_more, load_padded
 
 ALL = 1 << 62  # in place of k
 OVERFLOWED, EVERY_ROW = -1, -2  # in place of a count
@@ -24,7 +24,7 @@ _thread = threading.local()
 STATE = np.dtype([("count", np.int32), ("limit", np.int32), ("reach", np.float32), ("pivot", np.float32)], align=True)
 
 
-class Wanted(NamedTuple):
+class QuerySpec(NamedTuple):
     """The rows within `radius` that are among the `k` nearest, or within any factor `ties` of the k-th.
 
     The radius is one number, or one for each query. Sparse rows whose length is `pooled` may be left out if they share
@@ -36,7 +36,7 @@ class Wanted(NamedTuple):
     ties: float = 0.0
     pooled: float | None = None
 
-    def take(self, queries: Array | slice) -> "Wanted":
+    def take(self, queries: Array | slice) -> "QuerySpec":
         return self._replace(radius=self.radius[queries]) if isinstance(self.radius, np.ndarray) else self
 
     @property
@@ -54,7 +54,7 @@ class Shortlist(NamedTuple):
     k: int
     ties: float
     radius: Array  # of each query
-    margins: Margins
+    bounds: ErrorBounds
     slack: Array  # each query's own rounding error
     state: Array
     low: Array  # (queries, capacity), as are the next two
@@ -75,7 +75,7 @@ class Plan(NamedTuple):
         return work
 
 
-def make_shortlist(wanted: Wanted, margins: Margins, slack: Array, capacity: int) -> Shortlist:
+def make_shortlist(spec: QuerySpec, bounds: ErrorBounds, slack: Array, capacity: int) -> Shortlist:
     """A thread's shortlists share their memory, since fresh pages cost more than filling them: use one at a time."""
     count, stride = len(slack), -(-(capacity + _SPARE) // LANES) * LANES
     size, memory = 3 * count * stride, getattr(_thread, "memory", ())
@@ -85,31 +85,29 @@ def make_shortlist(wanted: Wanted, margins: Margins, slack: Array, capacity: int
             _thread.memory = memory
     low, high, rows = np.asarray(memory[:size]).reshape(3, count, stride)
     radius = np.empty(count)
-    radius[:] = wanted.radius
-    return Shortlist(
-        wanted.k, wanted.ties, radius, margins, slack, np.empty(count, STATE), low, high, rows.view(np.int32)
-    )
+    radius[:] = spec.radius
+    return Shortlist(spec.k, spec.ties, radius, bounds, slack, np.empty(count, STATE), low, high, rows.view(np.int32))
 
 
-def every_row(wanted: Wanted, queries: int) -> Shortlist:
+def every_row(spec: QuerySpec, queries: int) -> Shortlist:
     """No sieve at all."""
-    shortlist = make_shortlist(wanted, Margins(1.0, 0.0, 1.0, 0.0, 0.0, 0.0), np.zeros(queries, np.float32), -_SPARE)
+    shortlist = make_shortlist(spec, ErrorBounds(1.0, 0.0, 1.0, 0.0, 0.0, 0.0), np.zeros(queries, np.float32), -_SPARE)
     shortlist.state["count"] = EVERY_ROW
     return shortlist
 
 
 @helper
-def _widen(margins: Margins, span: float, slack: float) -> np.float32:
-    reach = margins.growth * (span + 2 * slack)
-    return np.float32(reach if reach < margins.far else np.inf)
+def _widen(bounds: ErrorBounds, span: float, slack: float) -> np.float32:
+    reach = bounds.growth * (span + 2 * slack)
+    return np.float32(reach if reach < bounds.far else np.inf)
 
 
 @helper
 def reach_for(shortlist: Shortlist, query: int, distance: float) -> np.float32:
     """The reach that keeps every row within this distance by the metric."""
-    margins = shortlist.margins
-    span = math.sqrt(margins.squared * distance) if margins.squared else distance
-    return _widen(margins, span * margins.scale, shortlist.slack[query] / 2)
+    bounds = shortlist.bounds
+    span = math.sqrt(bounds.squared * distance) if bounds.squared else distance
+    return _widen(bounds, span * bounds.scale, shortlist.slack[query] / 2)
 
 
 @helper
@@ -136,10 +134,10 @@ def tighten(shortlist: Shortlist, query: int) -> None:
     start, end = query * stride, query * stride + state.count
     if state.count >= k:
         state.pivot = kth_or_more(shortlist.high, start, end, k)
-        state.reach = min(state.reach, _widen(shortlist.margins, state.pivot, shortlist.slack[query]))
+        state.reach = min(state.reach, _widen(shortlist.bounds, state.pivot, shortlist.slack[query]))
         state.count = 0
         for at in range(start, end, LANES):
-            low, high = padded(shortlist.low, at, end), load(shortlist.high, at, LANES)
+            low, high = load_padded(shortlist.low, at, end), load(shortlist.high, at, LANES)
             admit(shortlist, query, low <= state.reach, low, high, load(shortlist.rows, at, LANES))
     state.limit = min(max(state.count + state.count // 2 + 4, k), stride - _SPARE)
     if state.count + state.count // 8 >= stride - _SPARE:

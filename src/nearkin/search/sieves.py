@@ -8,15 +8,15 @@ import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.compiled.target import BYTE_DOT
-from nearkin.search.frame import Frame, sample
 from nearkin.search.metrics import Metric
+from nearkin.search.normaliser import Normaliser, sample
 from nearkin.search.norms import L2
-from nearkin.search.panels import MOST_BYTE_COLUMNS, BytePanels, CodedPanels, FloatPanels
+from nearkin.search.panels import MOST_BYTE_COLUMNS, Float32Panels, Int8AsymmetricPanels, Int8Panels
 from nearkin.search.partition import LEAF
-from nearkin.search.postings import Postings
+from nearkin.search.postings import InvertedIndex
 from nearkin.search.rows import DenseRows, Rows, SparseRows
 from nearkin.search.scan import Scan
-from nearkin.search.shortlist import OVERFLOWED, Plan, Wanted, every_row
+from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, every_row
 from nearkin.search.tree import Tree
 
 _PROBES, _PROBE_K = 16, 11
@@ -37,7 +37,7 @@ class Sieve(Protocol):
 
     def visiting_order(self, queries: Any, threads: int) -> Array | None: ...
 
-    def plan(self, queries: Any, wanted: Wanted, capacity: int, rows: slice) -> Plan: ...
+    def plan(self, queries: Any, spec: QuerySpec, capacity: int, rows: slice) -> Plan: ...
 
 
 class NoSieve:
@@ -46,67 +46,71 @@ class NoSieve:
     def visiting_order(self, queries: Rows, threads: int) -> Array | None:
         return None
 
-    def plan(self, queries: Rows, wanted: Wanted, capacity: int, rows: slice) -> Plan:
-        return Plan(every_row(wanted, queries.shape[0]), [int])
+    def plan(self, queries: Rows, spec: QuerySpec, capacity: int, rows: slice) -> Plan:
+        return Plan(every_row(spec, queries.shape[0]), [int])
 
 
 class Sieves:
-    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int, frugal: bool) -> None:
+    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int, low_memory: bool) -> None:
         self._rows, self._count = rows, rows.shape[0]
-        self._frame: Frame | None = None
+        self._normaliser: Normaliser | None = None
         self._precise: Scan | None = None
-        self._bytes, self._finer = False, CodedPanels if frugal else FloatPanels
+        self._bytes, self._finer = False, Int8AsymmetricPanels if low_memory else Float32Panels
         self.first: Sieve
-        if metric.geometry and isinstance(rows, SparseRows) and Postings.serves(metric):
-            self.first = Postings(metric, metric.geometry, rows)
-        elif not metric.geometry or isinstance(rows, SparseRows) or (method == "auto" and self._count <= LEAF // 2):
+        if metric.reduction and isinstance(rows, SparseRows) and InvertedIndex.serves(metric):
+            self.first = InvertedIndex(metric, metric.reduction, rows)
+        elif not metric.reduction or isinstance(rows, SparseRows) or (method == "auto" and self._count <= LEAF // 2):
             self.first = NoSieve()
         else:
-            self._frame = frame = Frame(metric.geometry, rows)
-            self._bytes = isinstance(metric.geometry.norm, L2) and frame.width <= MOST_BYTE_COLUMNS
-            self.first = self._choose(frame, rows, method, threads)
+            self._normaliser = normaliser = Normaliser(metric.reduction, rows)
+            self._bytes = isinstance(metric.reduction.norm, L2) and normaliser.width <= MOST_BYTE_COLUMNS
+            self.first = self._choose(normaliser, rows, method, threads)
 
-    def ladder(self, wanted: Wanted, threads: int) -> Iterator[tuple[Sieve, int]]:
+    def ladder(self, spec: QuerySpec, threads: int) -> Iterator[tuple[Sieve, int]]:
         """Sieves and shortlist capacities to try in turn. The last never overflows."""
         sieve = self.first
-        capacity = sieve.room + (2 * wanted.k if wanted.k < self._count else 0)
+        capacity = sieve.room + (2 * spec.k if spec.k < self._count else 0)
         while not isinstance(sieve, NoSieve):
             yield sieve, capacity
             if 8 * capacity > self._count:
                 break
             if self._bytes and isinstance(sieve, Scan) and 256 * capacity > self._count:  # bytes are too coarse here
-                assert self._frame
+                assert self._normaliser
                 assert isinstance(self._rows, DenseRows)
-                sieve = self._precise or Scan(self._frame, self._finer.build(self._frame, self._rows, threads))
+                sieve = self._precise or Scan(
+                    self._normaliser, self._finer.build(self._normaliser, self._rows, threads)
+                )
                 self._precise = sieve
             capacity *= 8
         yield NoSieve(), 0
 
-    def _choose(self, frame: Frame, rows: DenseRows, method: str, threads: int) -> Sieve:
+    def _choose(self, normaliser: Normaliser, rows: DenseRows, method: str, threads: int) -> Sieve:
         """By the work counted for a few stored rows as queries."""
 
         def build_scan() -> Scan:
-            return Scan(frame, (BytePanels if self._bytes else self._finer).build(frame, rows, threads))
+            return Scan(normaliser, (Int8Panels if self._bytes else self._finer).build(normaliser, rows, threads))
 
-        if method == "scan" or (method == "auto" and self._finer is CodedPanels and frame.width > _NARROW // 2):
+        if method == "scan" or (
+            method == "auto" and self._finer is Int8AsymmetricPanels and normaliser.width > _NARROW // 2
+        ):
             return build_scan()
-        if method == "tree" or frame.width <= _NARROW // 2:
-            return Tree(frame, rows, threads)
+        if method == "tree" or normaliser.width <= _NARROW // 2:
+            return Tree(normaliser, rows, threads)
         if self._count <= 8 * LEAF:  # a trial would cost more than a wrong choice
-            return Tree(frame, rows, threads) if frame.width <= 4 * _NARROW else build_scan()
-        probes, wanted, everything = rows.take(sample(self._count, _PROBES)), Wanted(_PROBE_K), slice(0, self._count)
-        affordable = self._break_even(frame.width)
+            return Tree(normaliser, rows, threads) if normaliser.width <= 4 * _NARROW else build_scan()
+        probes, spec, everything = rows.take(sample(self._count, _PROBES)), QuerySpec(_PROBE_K), slice(0, self._count)
+        affordable = self._break_even(normaliser.width)
         scan = None
-        if frame.width > _NARROW:
+        if normaliser.width > _NARROW:
             scan = build_scan()
-            (trial := scan.plan(probes, wanted, scan.room, everything)).run()
+            (trial := scan.plan(probes, spec, scan.room, everything)).run()
             state = trial.shortlist.state
             if (state["count"] == OVERFLOWED).mean() > 0.25:
                 affordable = 0.5
-            elif _unprunable(frame, rows, probes, state["pivot"]) > affordable / 4:
+            elif _unprunable(normaliser, rows, probes, state["pivot"]) > affordable / 4:
                 return scan
-        tree = Tree(frame, rows, threads)
-        visited = tree.plan(probes, wanted, Scan.room, everything).run() / _PROBES
+        tree = Tree(normaliser, rows, threads)
+        visited = tree.plan(probes, spec, Scan.room, everything).run() / _PROBES
         return tree if visited < affordable * self._count else scan or build_scan()
 
     def _break_even(self, width: int) -> float:
@@ -116,16 +120,16 @@ class Sieves:
         return (1.5 + per_column * width + 40_000 / self._count) / (5 + width)
 
 
-def _unprunable(frame: Frame, rows: DenseRows, probes: DenseRows, radii: Array) -> float:
+def _unprunable(normaliser: Normaliser, rows: DenseRows, probes: DenseRows, radii: Array) -> float:
     """A low estimate of the share of rows that a tree must visit.
 
     They seem near in the columns that it can split. They also lie within a few radii, since in data of few true
     dimensions a leaf is small in the other columns too.
     """
-    points, queries = frame.place(rows.take(sample(rows.shape[0], 128))), frame.place(probes)
+    points, queries = normaliser.transform(rows.take(sample(rows.shape[0], 128))), normaliser.transform(probes)
 
     def share(gaps: Array, reach: Array) -> float:
-        distances = np.linalg.norm(gaps, frame.geometry.norm.p, axis=2)
+        distances = np.linalg.norm(gaps, normaliser.reduction.norm.p, axis=2)
         return float(((distances > 0) & (distances <= reach[:, None])).mean())
 
     columns = np.argsort(points.var(axis=0))[-(rows.shape[0] // LEAF).bit_length() :]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array, kernel
-from nearkin.compiled.threads import spread
+from nearkin.compiled.threads import parallel_map
 from nearkin.compiled.vectors import (
     bits,
     greatest,
@@ -24,12 +24,12 @@ from nearkin.compiled.vectors import (
     store,
     where,
 )
-from nearkin.search.frame import Frame
+from nearkin.search.normaliser import Normaliser
 from nearkin.search.norms import Norm
 from nearkin.search.panels import make_panels, pack
 from nearkin.search.partition import FAN, LEAF, partition
 from nearkin.search.rows import DenseRows
-from nearkin.search.shortlist import OVERFLOWED, Plan, Shortlist, Wanted, admit, begin, make_shortlist, tighten
+from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, admit, begin, make_shortlist, tighten
 
 _DEPTH = 8  # 64 * 16**7 rows are more than int32 can number
 _VISITED = 0x7FFFFFFF
@@ -56,8 +56,8 @@ def _bound(leaves: Array, boxes: Array) -> None:
 
 
 @kernel
-def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, trail: Array) -> int:
-    """Depth first, nearest child first. For each depth, `trail` holds the children's ranks, and then the node.
+def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, stack: Array) -> int:
+    """Depth first, nearest child first. For each depth, `stack` holds the children's ranks, and then the node.
 
     A rank is the bits of a box's key, which sort as the keys do, with the child's lane in place of the last four.
     """
@@ -68,14 +68,14 @@ def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, trail: Array) -> i
         state, node, depth = shortlist.state[query], 0, -1
         while True:
             if node < inner:
-                gaps = zero
+                box_keys = zero
                 for column in range(width):
                     at, value = (node * 2 * width + column) * FAN, item(points, query * width + column)
                     low, high = load(nodes.boxes, at, FAN), load(nodes.boxes, at + width * FAN, FAN)
-                    gaps = norm.step(gaps, maximum(zero, maximum(low - value, splat(value, FAN) - high)))
+                    box_keys = norm.step(box_keys, maximum(zero, maximum(low - value, splat(value, FAN) - high)))
                 depth += 1
-                store(trail, depth * FAN, (reinterpret(gaps, np.int32) & (_VISITED & -FAN)) | lane_numbers(FAN))
-                trail[_DEPTH * FAN + depth] = item(nodes.first_child, node)
+                store(stack, depth * FAN, (reinterpret(box_keys, np.int32) & (_VISITED & -FAN)) | lane_numbers(FAN))
+                stack[_DEPTH * FAN + depth] = item(nodes.first_child, node)
             else:
                 keys = splat(np.float32(0), LEAF)
                 for column in range(width):
@@ -88,11 +88,11 @@ def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, trail: Array) -> i
             work += LEAF
             cut = least(reinterpret(splat(norm.key(state.reach), 1), np.int32)) | FAN - 1
             while depth >= 0:
-                ranks = load(trail, depth * FAN, FAN)
+                ranks = load(stack, depth * FAN, FAN)
                 nearest = least(ranks)
                 if nearest <= cut:
-                    store(trail, depth * FAN, where(ranks != nearest, ranks, _VISITED))
-                    node = item(trail, _DEPTH * FAN + depth) + (nearest & FAN - 1)
+                    store(stack, depth * FAN, where(ranks != nearest, ranks, _VISITED))
+                    node = item(stack, _DEPTH * FAN + depth) + (nearest & FAN - 1)
                     break
                 depth -= 1
             if state.count >= (state.limit if depth >= 0 else min(state.limit, shortlist.k + _TOLERATED)):
@@ -118,22 +118,22 @@ def _inner_nodes(boxes: Array) -> tuple[Array, Array]:
 class Tree:
     block, room = 1024, 160
 
-    def __init__(self, frame: Frame, rows: DenseRows, threads: int) -> None:
-        self._frame, self._rows = frame, rows
-        count, width = rows.shape[0], frame.width
+    def __init__(self, normaliser: Normaliser, rows: DenseRows, threads: int) -> None:
+        self._normaliser, self._rows = normaliser, rows
+        count, width = rows.shape[0], normaliser.width
         leaves = make_panels(count, width, LEAF, np.float32)
         points = leaves.reshape(-1, width)[:count]  # borrows the memory of the leaves, which are placed anew
-        frame.place_all(rows, points, threads)
+        normaliser.transform_all(rows, points, threads)
         order = partition(points, threads, LEAF)
         boxes = np.empty((len(leaves), 2 * width), np.float32)
 
         def fill(span: slice) -> None:
-            pack(frame.place(rows.take(order[span])), leaves, span)
+            pack(normaliser.transform(rows.take(order[span])), leaves, span)
             ours = slice(span.start // LEAF, -(-span.stop // LEAF))
             _bound(leaves[ours], boxes[ours])
 
-        spread(fill, frame.chunks(count), threads)
-        self._nodes = _Nodes(frame.geometry.norm, *_inner_nodes(boxes), leaves, order)
+        parallel_map(fill, normaliser.chunks(count), threads)
+        self._nodes = _Nodes(normaliser.reduction.norm, *_inner_nodes(boxes), leaves, order)
 
     def visiting_order(self, queries: DenseRows, threads: int) -> Array | None:
         """Nearby queries in turn, so that they find their leaves in the cache."""
@@ -142,14 +142,14 @@ class Tree:
             return None
         if queries is self._rows:
             return self._nodes.order[:count]
-        points = np.empty((count, self._frame.width), np.float32)
-        self._frame.place_all(queries, points, threads)
+        points = np.empty((count, self._normaliser.width), np.float32)
+        self._normaliser.transform_all(queries, points, threads)
         return partition(points, threads, FAN)[:count]
 
-    def plan(self, queries: DenseRows, wanted: Wanted, capacity: int, rows: slice) -> Plan:
+    def plan(self, queries: DenseRows, spec: QuerySpec, capacity: int, rows: slice) -> Plan:
         """Always among all rows. An inner node counts as the work of a leaf."""
-        points, slack, place = self._frame.plan(queries)
-        shortlist = make_shortlist(wanted, self._frame.margins, slack, capacity)
+        points, slack, place = self._normaliser.plan(queries)
+        shortlist = make_shortlist(spec, self._normaliser.bounds, slack, capacity)
         return Plan(
             shortlist, [place, partial(_walk, self._nodes, points, shortlist, np.empty(_DEPTH * (FAN + 1), np.int32))]
         )

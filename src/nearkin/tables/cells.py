@@ -12,7 +12,7 @@ import numpy.typing as npt
 import polars as pl
 
 from nearkin.errors import InputError
-from nearkin.options import Reading
+from nearkin.options import ReadOptions
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -54,7 +54,7 @@ class Request(NamedTuple):
     """What is being read. `expected` holds the training table's column names if these are new rows."""
 
     origin: str
-    reading: Reading
+    reading: ReadOptions
     expected: Sequence[str] | None = None
 
 
@@ -90,10 +90,10 @@ def tidy_names(names: Sequence[object]) -> list[str]:
     return list(tidy)
 
 
-def suggestion(name: str, names: Sequence[str]) -> str:
+def close_name(name: str, names: Sequence[str]) -> str | None:
     keys = {name_key(known): known for known in names}
     close = get_close_matches(name_key(name), keys, 1) or [key for key in keys if name and name_key(name) in key]
-    return f"Did you mean {quote(keys[close[0]])}?" if close else f"The columns are {listing(names, 12)}."
+    return keys[close[0]] if close else None
 
 
 def find_column(choice: str | int, names: Sequence[str], origin: str) -> str:
@@ -105,7 +105,12 @@ def find_column(choice: str | int, names: Sequence[str], origin: str) -> str:
             return alike[0]
     if text.isdecimal() and len(text) < 9 and 1 <= int(text) <= len(names):
         return names[int(text) - 1]
-    raise InputError(f"{origin} has no column {quote(text)}. {suggestion(text, names)}")
+    hint = (
+        f"Did you mean {quote(close)}?"
+        if (close := close_name(text, names))
+        else f"The columns are {listing(names, 12)}."
+    )
+    raise InputError(f"{origin} has no column {quote(text)}. {hint}")
 
 
 def as_text(cells: pl.Series) -> pl.Series:

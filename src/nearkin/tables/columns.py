@@ -12,7 +12,7 @@ from nearkin.tables.dates import show_date
 from nearkin.tables.numbers import show_number
 
 Kind: TypeAlias = Literal["number", "category", "date", "id", "text", "constant", "unclear"]
-MEASURED = "number", "category", "date"
+FEATURE_KINDS = "number", "category", "date"
 WHOLE = "whole"  # the style of a category whose levels were declared as whole numbers
 
 

@@ -54,7 +54,7 @@ _ANY = re.sub(r"\(\?<\w+>", "(?:", f"^{_WEEKDAY}(?:{'|'.join(_CALENDARS)}){_CLOC
 _FIELDS = "year", "month", "day", "first", "middle", "hour", "minute", "second", "half", "zone", "zone_minute"
 
 
-class Readings(NamedTuple):
+class DateParses(NamedTuple):
     """Each cell's value with the day first and with the month first, or null where it is no date that way."""
 
     dmy: pl.Series
@@ -118,7 +118,7 @@ def like_date(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().str.contains(_ANY)
 
 
-def read_dates(text: pl.Series, find_latest: Callable[[Array], int] = lambda _: 2068) -> Readings:
+def read_dates(text: pl.Series, find_latest: Callable[[Array], int] = lambda _: 2068) -> DateParses:
     """`find_latest` gets the years that have two digits, and gives the latest that they may stand for."""
     text = text.str.to_lowercase()
     found = pl.DataFrame(
@@ -137,8 +137,8 @@ def read_dates(text: pl.Series, find_latest: Callable[[Array], int] = lambda _: 
     if clock.any():
         times = _fields(text, f"^{_CLOCK}").select(pl.when(clock & pl.col("hour").is_not_null()).then(_time() / _DAY))
         if times.to_series().count() > max(found["dmy"].count(), found["mdy"].count()):
-            return Readings(times.to_series(), times.to_series())
-    return Readings(found["dmy"], found["mdy"])
+            return DateParses(times.to_series(), times.to_series())
+    return DateParses(found["dmy"], found["mdy"])
 
 
 def _compact_days(numbers: Array) -> Array:

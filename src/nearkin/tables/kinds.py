@@ -14,12 +14,12 @@ from nearkin.tables.durations import read_clocks
 from nearkin.tables.gaps import without_gaps
 from nearkin.tables.identifiers import ID_NAME, count_distinct, is_identifier
 from nearkin.tables.numbers import like_number
-from nearkin.tables.parser import Parser, Quantities
+from nearkin.tables.parser import ParsedColumn, Parser
 
 _MANY = 10_000  # spellings, which are then counted as they stand to tell a category from an ID or text
 
 
-def _mostly(found: Quantities) -> bool:
+def _mostly(found: ParsedColumn) -> bool:
     """Whether a column is of this kind, with some bad or marked cells, rather than a category such as 1, 2, 3, 4+."""
     if found.bounds is not None and found.bounds.any():
         unmarked = found.values[~found.bounds]
@@ -33,7 +33,7 @@ def _mostly(found: Quantities) -> bool:
     return bad <= good // 4 and count_distinct(found.values) > 10
 
 
-def _as_numbers(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
+def _as_numbers(parser: Parser, name: str) -> tuple[Kind, ParsedColumn] | None:
     found, cells = parser.numbers(name), parser.cells.frame[name]
     if not _mostly(found):
         return None
@@ -44,7 +44,7 @@ def _as_numbers(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
     return None if codes else ("number", found)
 
 
-def _quantities(parser: Parser, name: str) -> tuple[Kind, Quantities] | None:
+def _quantities(parser: Parser, name: str) -> tuple[Kind, ParsedColumn] | None:
     cells = parser.cells.frame[name]
     if cells.dtype == pl.Duration:
         return "number", parser.numbers(name)
@@ -109,14 +109,14 @@ def _as_declared(cells: pl.Series) -> tuple[Column, Array | None]:
 
 
 def _guessed_quantity(
-    parser: Parser, name: str, kind: Kind, found: Quantities, notes: list[str]
+    parser: Parser, name: str, kind: Kind, found: ParsedColumn, notes: list[str]
 ) -> tuple[Column, Array | None] | None:
     """What a feature that reads as numbers or dates is instead, if anything."""
     if found.conflict:
         notes.append(f"{found.conflict}, so the column is a category.")
         return _as_category(parser, name, "category", notes)
-    if found.doubt and parser.tolerant:
-        notes.append(found.doubt)
+    if found.ambiguity and parser.tolerant:
+        notes.append(found.ambiguity)
         return Column(name, "unclear", int(np.isnan(found.values).sum())), None
     if kind == "number" and not found.unit and is_identifier(parser.cells, name, found.values):
         missing = int(np.isnan(found.values).sum())
@@ -130,7 +130,7 @@ def read_column(
 ) -> tuple[Column, Array | None]:
     """The column and its values. `kind` is the user's choice, if any; a target is never an ID or text."""
     cells, guessing = parser.cells.frame[name], kind is None and not target
-    reading: tuple[Kind, Quantities] | None = None
+    reading: tuple[Kind, ParsedColumn] | None = None
     if kind is None:
         reading = _quantities(parser, name)
     elif kind in ("number", "date"):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.errors import InputError
-from nearkin.options import Reading
+from nearkin.options import ReadOptions
 from nearkin.tables.categories import UNSEEN, Spellings, encode
-from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, name_key, quote, suggestion
+from nearkin.tables.cells import Array, Cells, as_text, close_name, counted, is_empty, listing, name_key, quote
 from nearkin.tables.columns import Column
 from nearkin.tables.dates import EXCEL_1970
 from nearkin.tables.parser import Parser
@@ -21,18 +21,18 @@ class Schema(NamedTuple):
 
     names: tuple[str, ...]  # of all columns of the training table, in order; empty for one that plays no part
     named: bool
-    needed: tuple[Column, ...]
+    features: tuple[Column, ...]
     ids: tuple[str, ...]
     target: str | None
 
 
 def _by_position(cells: Cells, schema: Schema) -> dict[str, str]:
-    given, needed = cells.frame.columns, {column.name for column in schema.needed}
+    given, features = cells.frame.columns, {column.name for column in schema.features}
     layouts = [
         schema.names,
         [name for name in schema.names if name != schema.target],
-        [name for name in schema.names if name in needed or name in schema.ids],
-        [name for name in schema.names if name in needed],
+        [name for name in schema.names if name in features or name in schema.ids],
+        [name for name in schema.names if name in features],
     ]
     while True:
         for layout in layouts:
@@ -98,24 +98,19 @@ def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tupl
     return settled, parser.accept(name, column.kind, found, notes)
 
 
-def conform(cells: Cells, schema: Schema, reading: Reading, also: Sequence[Column] = ()) -> Table:
+def conform(cells: Cells, schema: Schema, reading: ReadOptions, also: Sequence[Column] = ()) -> Table:
     """New rows with the training table's names and kinds. `also` are further columns that they must have."""
-    pairs, columns = pair_columns(cells, schema), (*schema.needed, *also)
+    pairs, columns = pair_columns(cells, schema), (*schema.features, *also)
     taken = set(pairs.values())
     spare = [name for name in cells.frame.columns if name not in taken]
     if lacking := [column.name for column in columns if column.name not in pairs]:
-        hint = next(
-            (
-                f"It has {quote(name)}. {hint}"
-                for name in spare[:50]
-                if (hint := suggestion(name, lacking)).startswith("Did")
-            ),
-            None,
+        hints = (
+            f"It has {quote(name)}. Did you mean {quote(close)}?"
+            for name in spare[:50]
+            if (close := close_name(name, lacking))
         )
-        raise InputError(
-            f"{cells.origin} lacks the column {listing(lacking)}. "
-            f"{hint or 'Add it, even empty, or fit again with --ignore.'}"
-        )
+        hint = next(hints, "Add it, even empty, or fit again with --ignore.")
+        raise InputError(f"{cells.origin} lacks the column {listing(lacking)}. {hint}")
     parser, notes = Parser(cells, reading), cells.notes.copy()
     read = [read_as(parser, pairs[column.name], column, notes) for column in columns]
     if not cells.named:

@@ -21,7 +21,7 @@ def _written_with(decimal: str, thousands: str) -> str:
     return rf"^(?:[1-9]\d{{0,2}}(?:(?:[{thousands}]\d{{2,3}})*[{thousands}]\d{{3}})|\d*)(?:[{decimal}]\d*)?$"
 
 
-class Readings(NamedTuple):
+class NumberParses(NamedTuple):
     """Each cell's value by either decimal mark, or null where it is no number that way, and what stands around it."""
 
     point: pl.Series
@@ -51,7 +51,7 @@ def like_number(text: pl.Series) -> pl.Series:
     return text.str.contains(_SHAPE) if likely.any() else likely
 
 
-def read_numbers(text: pl.Series) -> Readings:
+def read_numbers(text: pl.Series) -> NumberParses:
     parts = text.str.normalize("NFKC").str.extract_groups(_SHAPE).struct.unnest()
     digits = pl.col("digits").str.replace_all(r"[\s'\u2019]", "")
     negative = pl.any_horizontal(pl.col("open", "inner", "after").is_not_null()) | (
@@ -66,7 +66,7 @@ def read_numbers(text: pl.Series) -> Readings:
         return pl.when(sound).then(pl.when(negative).then(-size).otherwise(size))
 
     bound = pl.any_horizontal(pl.col("bound", "star").is_not_null())
-    return Readings(
+    return NumberParses(
         *parts.select(point=value(".", ","), comma=value(",", "."), money="money", suffix="unit", bound=bound)
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import InputError
-from nearkin.options import Reading
+from nearkin.options import ReadOptions
 from nearkin.tables import units
 from nearkin.tables.cells import Array, Cells, as_text, counted, first, quote
 from nearkin.tables.columns import Column, Kind
@@ -17,14 +17,14 @@ from nearkin.tables.gaps import without_gaps
 from nearkin.tables.numbers import MAYBE_GROUPED, read_numbers, show_number
 
 
-class Quantities(NamedTuple):
+class ParsedColumn(NamedTuple):
     """A column read as numbers or dates. `bad` marks the cells that hold something else."""
 
     values: Array
     bad: Array
     unit: str = ""
     style: str | None = None
-    doubt: str | None = None  # an option must settle this before the values can be used
+    ambiguity: str | None = None  # an option must settle this before the values can be used
     conflict: str | None = None  # why the values cannot be compared with one another
     bounds: Array | None = None  # a mask of the cells such as <0.5
     notes: tuple[str, ...] = ()  # to be said if the values are used
@@ -61,7 +61,7 @@ def _nearer(column: Column, readings: tuple[Array, Array]) -> int:
 class Parser:
     """`known` is the column in training, if these are new rows."""
 
-    def __init__(self, cells: Cells, reading: Reading, tolerant: bool = False) -> None:
+    def __init__(self, cells: Cells, reading: ReadOptions, tolerant: bool = False) -> None:
         """If `tolerant`, a column that is in doubt is only noted, so that the others can be inspected."""
         self.cells, self._reading, self.tolerant = cells, reading, tolerant
         self._plain: dict[str, Array | None] = {}
@@ -88,30 +88,30 @@ class Parser:
             self._plain[name] = _plain_numbers(self.cells.frame[name])
         return self._plain[name]
 
-    def numbers(self, name: str, known: Column | None = None) -> Quantities:
+    def numbers(self, name: str, known: Column | None = None) -> ParsedColumn:
         cells, given, plain = self.cells.frame[name], self._reading.decimal, self.plain(name)
         fine = np.zeros(len(cells), bool)
         if cells.dtype in (pl.Duration, pl.Time):
             seconds = cells.cast(pl.Duration("ns")) if cells.dtype == pl.Time else cells
             return self._from_seconds(name, seconds.dt.total_seconds(fractional=True).to_numpy(), fine, known, None)
         if cells.dtype.is_temporal():
-            return Quantities(np.full(len(cells), np.nan), cells.is_not_null().to_numpy())
+            return ParsedColumn(np.full(len(cells), np.nan), cells.is_not_null().to_numpy())
         if plain is None:
             return self._written_numbers(name, known)
         if cells.dtype != pl.String:
             infinite = np.isinf(plain)
-            found = Quantities(np.where(infinite, np.nan, plain) if infinite.any() else plain, infinite)
+            found = ParsedColumn(np.where(infinite, np.nan, plain) if infinite.any() else plain, infinite)
         elif _means_a_point(cells, plain, given):
-            found = Quantities(plain, fine)
+            found = ParsedColumn(plain, fine)
         elif given is None and self._presumed_mark(known, dotted=True) == "point":
-            found = Quantities(plain, fine, style="point")
+            found = ParsedColumn(plain, fine, style="point")
         else:
             return self._written_numbers(name, known)
         if known and known.unit:
             return self._in_known_unit(name, found, units.Amounts(found.values, np.full(len(cells), "", object)), known)
         return found
 
-    def durations(self, name: str, known: Column | None = None) -> Quantities:
+    def durations(self, name: str, known: Column | None = None) -> ParsedColumn:
         text = without_gaps(as_text(self.cells.frame[name]))
         clocks = read_clocks(text)
         style = known.style if known and known.style in (MINUTES, HOURS) else clocks.style()
@@ -123,24 +123,24 @@ class Parser:
 
     def _from_seconds(
         self, name: str, seconds: Array, bad: Array, known: Column | None, style: str | None
-    ) -> Quantities:
-        found = Quantities(seconds, bad, "s", style)
+    ) -> ParsedColumn:
+        found = ParsedColumn(seconds, bad, "s", style)
         if known is None or not (known.unit or units.is_time(units.last_word(known.name))):
             return found
         return self._in_known_unit(name, found, units.Amounts(seconds, np.full(len(seconds), "s", object)), known)
 
-    def _written_numbers(self, name: str, known: Column | None) -> Quantities:
+    def _written_numbers(self, name: str, known: Column | None) -> ParsedColumn:
         text, given = without_gaps(as_text(self.cells.frame[name])), self._reading.decimal
         timed = known is None or units.is_time(units.plain_unit(known.unit) or units.last_word(known.name))
         if timed and 2 * text.str.contains(":", literal=True).sum() > text.count():
             return self.durations(name, known)
-        parts, doubt, notes = read_numbers(text), None, []
+        parts, ambiguity, notes = read_numbers(text), None, []
         mark = given or parts.mark()
         if mark is None and parts.ambiguous.any():
             cell = first(parts.ambiguous)
             mark = self._presumed_mark(known, dotted="." in text[cell])
             if mark is None:
-                doubt = (
+                ambiguity = (
                     f"{self.cells.at(cell, name)}: {quote(text[cell])} can be {show_number(parts.point[cell])} or "
                     f"{show_number(parts.comma[cell])}. Pass --decimal point or --decimal comma."
                 )
@@ -159,12 +159,12 @@ class Parser:
                 f"In {quote(name)}, a mark is passed over in {counted(bounds.sum(), 'cell')}, such as "
                 f"{quote(text[first(bounds)])}."
             )
-        found = Quantities(
-            amounts.values, (~read & text.is_not_null()).to_numpy(), "", mark, doubt, None, bounds, (*notes,)
+        found = ParsedColumn(
+            amounts.values, (~read & text.is_not_null()).to_numpy(), "", mark, ambiguity, None, bounds, (*notes,)
         )
         return self._in_known_unit(name, found, amounts, known) if known else self._in_own_unit(name, found, amounts)
 
-    def _in_own_unit(self, name: str, found: Quantities, written: units.Amounts) -> Quantities:
+    def _in_own_unit(self, name: str, found: ParsedColumn, written: units.Amounts) -> ParsedColumn:
         (values, labels), unit = units.in_one_unit(written, name)
         known = ~np.isnan(values)
         bare, other, conflict = known & (labels == ""), (labels != "") & (labels != unit), None
@@ -186,7 +186,7 @@ class Parser:
             values=np.where(other, np.nan, values), bad=found.bad | other, unit=unit, conflict=conflict, notes=notes
         )
 
-    def _in_known_unit(self, name: str, found: Quantities, written: units.Amounts, known: Column) -> Quantities:
+    def _in_known_unit(self, name: str, found: ParsedColumn, written: units.Amounts, known: Column) -> ParsedColumn:
         """A unit that cannot be brought to training's is refused: to pass over it would be a silent misreading."""
         unit, named = units.plain_unit(known.unit), units.last_word(known.name)
         given = set(written.units) - {""}
@@ -220,13 +220,13 @@ class Parser:
             return ()
         return (f"{self._cell(row := first(changed), name)} is taken as {f'{values[row]:.6g} {unit}'.strip()}.",)
 
-    def dates(self, name: str, known: Column | None = None) -> Quantities:
+    def dates(self, name: str, known: Column | None = None) -> ParsedColumn:
         cells = self.cells.frame[name]
         if (native := native_dates(cells)) is not None:
-            return Quantities(native.to_numpy(), np.zeros(len(cells), bool))
+            return ParsedColumn(native.to_numpy(), np.zeros(len(cells), bool))
         if (plain := self.plain(name)) is not None:
             days = days_from_numbers(plain)
-            return Quantities(days, np.isnan(days) & ~np.isnan(plain))
+            return ParsedColumn(days, np.isnan(days) & ~np.isnan(plain))
         text = without_gaps(as_text(cells))
         distinct = text.unique(maintain_order=True)
         found = read_dates(
@@ -234,13 +234,13 @@ class Parser:
         )
         day_first = found.dmy.is_not_null() & found.mdy.is_null()
         month_first = found.mdy.is_not_null() & found.dmy.is_null()
-        order, doubt, notes = self._reading.dates, None, []
+        order, ambiguity, notes = self._reading.dates, None, []
         if order is None and day_first.any() != month_first.any():
             order = "dmy" if day_first.any() else "mdy"
         style = order or (known.style if known and not day_first.any() else None)
         if style is None and found.ambiguous.any():
             cell = distinct[first(found.ambiguous)]
-            doubt = (
+            ambiguity = (
                 f"{self.cells.at(first(text == cell), name)}: the column does not show whether {quote(cell)} has the "
                 "day or the month first. Pass --dates dmy or --dates mdy."
             )
@@ -254,12 +254,12 @@ class Parser:
         )
         values = text.replace_strict(distinct, read, return_dtype=pl.Float64) if text.count() else text.cast(pl.Float64)
         bad = (values.is_null() & text.is_not_null()).to_numpy()
-        return Quantities(values.to_numpy(), bad, "", style, doubt, notes=(*notes,))
+        return ParsedColumn(values.to_numpy(), bad, "", style, ambiguity, notes=(*notes,))
 
-    def accept(self, name: str, kind: Kind, found: Quantities, notes: list[str]) -> Array:
+    def accept(self, name: str, kind: Kind, found: ParsedColumn, notes: list[str]) -> Array:
         """The values, once it is settled that the column is of this kind."""
-        if found.doubt:
-            raise InputError(found.doubt)
+        if found.ambiguity:
+            raise InputError(found.ambiguity)
         if found.conflict:
             raise InputError(f"{found.conflict}. Write them all one way.")
         notes += found.notes
@@ -269,7 +269,7 @@ class Parser:
             notes.append(f"{self.complaint(name, kind, found)}, and counts as missing{more if len(rows) > 1 else ''}.")
         return found.values
 
-    def complaint(self, name: str, kind: Kind, found: Quantities) -> str:
+    def complaint(self, name: str, kind: Kind, found: ParsedColumn) -> str:
         return f"{self._cell(first(found.bad), name)} is not a {kind}"
 
 

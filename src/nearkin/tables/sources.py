@@ -21,7 +21,7 @@ import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.forks import check_not_forked
-from nearkin.options import Reading
+from nearkin.options import ReadOptions
 from nearkin.tables import arff, limits
 from nearkin.tables.cells import Cells, Request, is_empty, listing
 from nearkin.tables.decoding import HEAD, open_text
@@ -132,11 +132,11 @@ def _read_stream(raw: IO[bytes], path: Path | None, request: Request) -> Iterato
     return chain([replace(first, notes=notes + first.notes)], batches)
 
 
-def read_batches(source: Any, reading: Reading, expected: Sequence[str] | None = None) -> Iterator[Cells]:
+def read_batches(source: Any, reading: ReadOptions, expected: Sequence[str] | None = None) -> Iterator[Cells]:
     """The source's rows. `expected` marks them as new rows, which come from a file in batches of bounded size."""
     check_not_forked()
-    if isinstance(source, Cells):
-        yield source
+    if isinstance(source, Cells | Iterator):  # cells, or batches of them, that are already open
+        yield from [source] if isinstance(source, Cells) else source
         return
     if not isinstance(source, str | os.PathLike):
         yield read_object(source, "the table" if expected is None else "the new data")
@@ -161,7 +161,7 @@ def read_batches(source: Any, reading: Reading, expected: Sequence[str] | None =
         raise InputError(f"Cannot read {request.origin}: {error.strerror or error}. Check the path.") from None
 
 
-def read_cells(source: Any, reading: Reading, expected: Sequence[str] | None = None) -> Cells:
+def read_cells(source: Any, reading: ReadOptions, expected: Sequence[str] | None = None) -> Cells:
     """All of the source's rows, less its last columns if they are empty and have no names."""
     batches, names = [], set[str]()
     for batch in read_batches(source, reading, expected):

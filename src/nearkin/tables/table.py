@@ -6,11 +6,11 @@ from itertools import chain
 
 import numpy as np
 
-from nearkin.compiled.threads import spread
+from nearkin.compiled.threads import parallel_map
 from nearkin.errors import InputError
-from nearkin.options import Reading
+from nearkin.options import ReadOptions
 from nearkin.tables.cells import Array, Cells, listing
-from nearkin.tables.columns import MEASURED, Column, Kind
+from nearkin.tables.columns import FEATURE_KINDS, Column, Kind
 from nearkin.tables.kinds import read_column
 from nearkin.tables.parser import Parser
 
@@ -39,7 +39,7 @@ class Table:
                 codes = np.unique(values[column.name])
                 levels = tuple(column.levels[code] for code in codes[codes >= 0])
                 column, values[column.name] = column.with_levels(levels, values[column.name])
-            elif column.kind in MEASURED:
+            elif column.kind in FEATURE_KINDS:
                 column = column.describing(values[column.name])
             columns.append(column)
         return replace(self, cells=self.cells.take(rows), columns=tuple(columns), values=values)
@@ -62,7 +62,7 @@ class Table:
 
 def type_table(
     cells: Cells,
-    reading: Reading,
+    reading: ReadOptions,
     kinds: Mapping[str, Kind],
     ignored: Collection[str] = (),
     target: str | None = None,
@@ -75,10 +75,10 @@ def type_table(
         Parser(cells, reading, tolerant),
         {name: list[str]() for name in cells.frame.columns if name not in ignored},
     )
-    read = spread(
+    read = parallel_map(
         lambda name: read_column(parser, name, kinds.get(name), name == target, notes[name]),
         list(notes),
         None if len(cells.lines) > _WORTH_THREADS else 1,
     )
-    values = {column.name: values for column, values in read if values is not None and column.kind in MEASURED}
+    values = {column.name: values for column, values in read if values is not None and column.kind in FEATURE_KINDS}
     return Table(cells, tuple(column for column, _ in read), values, [*cells.notes, *chain(*notes.values())])

@@ -7,7 +7,7 @@ import signal
 import stat
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from nearkin.errors import InputError, note
+from nearkin.errors import InputError
 from nearkin.tables.cells import as_text, change_text, listing
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
@@ -112,7 +112,8 @@ def _disarm(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(risky, text) if risky.any() else text
 
 
-def write_csv(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+def write_csv(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> list[str]:
+    """Returns any notes."""
     changed = False
     for number, frame in enumerate(map(flat, frames)):
         safe = change_text(frame, _disarm).clone()
@@ -120,8 +121,7 @@ def write_csv(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         changed |= not safe.equals(frame)
         # A row of one empty cell is quoted, or readers would skip it as a blank line.
         file.write(safe.write_csv(include_header=number == 0, null_value='""' * (frame.width == 1)).encode())
-    if changed:
-        note("Text that a spreadsheet would run as a formula now starts with an apostrophe.")
+    return ["Text that a spreadsheet would run as a formula now starts with an apostrophe."] if changed else []
 
 
 def _write_json_lines(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -182,9 +182,15 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     file.write(packed.getbuffer())
 
 
-WRITERS = {".csv": write_csv, ".parquet": _write_parquet, ".jsonl": _write_json_lines, ".xlsx": _write_workbook}
+WRITERS: dict[str, Callable[..., list[str] | None]] = {
+    ".csv": write_csv,
+    ".parquet": _write_parquet,
+    ".jsonl": _write_json_lines,
+    ".xlsx": _write_workbook,
+}
 
 
-def write_table(frames: Iterable[pl.DataFrame], path: Path) -> None:
+def write_table(frames: Iterable[pl.DataFrame], path: Path) -> list[str]:
+    """Returns any notes."""
     with replacing(path) as file:
-        WRITERS[path.suffix.lower()](frames, file)
+        return WRITERS[path.suffix.lower()](frames, file) or []

@@ -1,0 +1,38 @@
+"""Version 1 of the model file, read into today's objects. Its names are fixed for good."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nearkin.model.file.v2 import RECORDS as V2
+from nearkin.model.file.v2 import reader
+
+_KERNELS = "uniform", "distance", "gaussian", "triangular", "epanechnikov", "softmax", "power"
+
+
+def _training(examples: Any, wishes: Any, columns: Any, subjects: None, **same: Any) -> Any:
+    rows = {"values": examples["values"], "y": examples["targets"], "balanced": examples["balanced"]}
+    return V2["training"](settings=wishes, feature_order=columns, encoders=(), **rows, **same)
+
+
+def _warped(metric: str, basis: Any, heights: Any, turn: Any) -> Any:
+    return V2["linear" if len(turn) else "monotone"](basis=basis, coef=heights, projection=turn)
+
+
+RECORDS: dict[str, Callable[..., Any]] = {
+    "Saved": reader(V2["model"], "training design=ensemble calibration familiar=novelty"),
+    "Training": _training,
+    "Examples": dict,
+    "Schema": reader(V2["schema"], "names named needed=features ids target"),
+    "Column": lambda **same: V2["column"](order=(), **same),
+    "Wishes": V2["settings"],
+    "Design": lambda panels, trend: V2["ensemble"](components=panels, trends=(trend,) if trend else ()),
+    "Panel": reader(V2["component"], "space=embedding members=learners"),
+    "Member": lambda trended, share, **same: V2["learner"](trend=0 if trended else None, weight=share, **same),
+    "Rule": lambda shape, **same: V2["rule"](kernel=_KERNELS[shape], **same),
+    "Scaled": reader(V2["standard"], "metric columns=features is_level fill shift unit directions=normalised"),
+    "Warped": _warped,
+    "Basis": reader(V2["splines"], "columns=features kinds fill starts lows highs linear even=initial"),
+    "Trend": reader(V2["additive"], "basis slopes=coef unit level_columns=level_features level_offsets"),
+    "Calibration": reader(V2["calibration"], "knots curves misses=nonconformity"),
+    "Familiar": V2["novelty"],
+}

@@ -1,0 +1,59 @@
+"""Version 2 of the model file, which is the one that is written."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nearkin.learn.calibration import Calibration
+from nearkin.learn.embeddings.learned import LinearEmbedding, MonotoneEmbedding
+from nearkin.learn.embeddings.standard import StandardEmbedding
+from nearkin.learn.ensemble import BaseLearner, Component, Ensemble
+from nearkin.learn.fitting import Hyperparameters
+from nearkin.learn.novelty import NoveltyBounds
+from nearkin.learn.splines import SplineBasis
+from nearkin.learn.trends.additive import AdditiveModel
+from nearkin.model.file.contents import Contents
+from nearkin.model.training import Training
+from nearkin.tables.columns import Column
+from nearkin.tables.matching import Schema
+from nearkin.vote.weights import VoteRule
+
+# Each record's name in the file, its class, and its fields. A field is `stored=attribute` where the two names differ,
+# so an attribute that is renamed changes this table and not the format.
+_SCHEMA: dict[str, tuple[type, str]] = {
+    "model": (Contents, "training ensemble calibration novelty"),
+    "training": (Training, "schema target labels settings values y balanced encoders feature_order lines place ids"),
+    "schema": (Schema, "names named features ids target"),
+    "column": (Column, "name kind missing levels cased unit style low high order"),
+    "settings": (Hyperparameters, "k radius metric weights scale"),
+    "ensemble": (Ensemble, "components trends"),
+    "component": (Component, "embedding learners"),
+    "learner": (BaseLearner, "rule nugget trend weight"),
+    "rule": (VoteRule, "k radius kernel temperature"),
+    "standard": (StandardEmbedding, "metric features is_level fill shift unit normalised"),
+    "monotone": (MonotoneEmbedding, "basis coef"),
+    "linear": (LinearEmbedding, "basis coef projection"),
+    "splines": (SplineBasis, "features kinds fill starts lows highs linear initial"),
+    "additive": (AdditiveModel, "basis coef unit level_features level_offsets"),
+    "calibration": (Calibration, "knots curves nonconformity"),
+    "novelty": (NoveltyBounds, "lows highs distance"),
+}
+
+
+def attributes(fields: str) -> dict[str, str]:
+    """From each stored name to its attribute."""
+    return {field.partition("=")[0]: field.rpartition("=")[2] for field in fields.split()}
+
+
+def reader(kind: Callable[..., Any], fields: str) -> Callable[..., Any]:
+    return lambda **stored: kind(**{attribute: stored[name] for name, attribute in attributes(fields).items()})
+
+
+def describe(value: Any) -> tuple[str, dict[str, Any]] | None:
+    """The record's name and its fields, or None for a value that is no record."""
+    for record, (kind, fields) in _SCHEMA.items():
+        if type(value) is kind:
+            return record, {name: getattr(value, attribute) for name, attribute in attributes(fields).items()}
+    return None
+
+
+RECORDS = {record: reader(kind, fields) for record, (kind, fields) in _SCHEMA.items()}
