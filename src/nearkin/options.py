@@ -26,7 +26,7 @@ class ReadOptions:
     encoding: str | None = _option("For text that is not UTF-8, UTF-16 or Windows-1252.")
     header: bool | None = _option("Whether the table starts with column names.")
     decimal: Literal["point", "comma"] | None = _option("The decimal mark.")
-    dates: Literal["dmy", "mdy"] | None = _option("Whether the day or the month comes first.")
+    dates: Literal["dmy", "mdy", "ymd"] | None = _option("Whether the day, the month or a short year comes first.")
     skip_bad_lines: bool = _option("Pass over lines with a wrong number of cells.", False)
 
     def __post_init__(self) -> None:
@@ -99,7 +99,7 @@ class ReadKeywords(TypedDict, total=False):
     encoding: str | None
     header: bool | None
     decimal: Literal["point", "comma"] | None
-    dates: Literal["dmy", "mdy"] | None
+    dates: Literal["dmy", "mdy", "ymd"] | None
     skip_bad_lines: bool
 
 

@@ -72,7 +72,9 @@ def test_no_cell_that_could_name_a_person_is_shown_unless_asked_for(target, rand
         "dob": some("1961-03-1{}", 9),
         "salary": random.integers(1, 99, 200) * 1_000_000 + 424_242,
         "size": ["Secret typo", *random.normal(size=199).astype(str)],
-        "colour": some("shown{}", 3),
+        "Assigned To": some("Secret{}", 4),
+        "e": some("@secret{}", 4),
+        "colour": ["secretly", *some("shown{}", 3)[1:]],
         "ill": random.choice(["yes", "no"], 200),
     }
     drawn, save = [], figures.save

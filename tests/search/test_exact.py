@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from awkward import KINDS, assert_same, make, unfiltered
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nearkin import Index, scratch
 from nearkin.search.grouped import GroupedSearch
@@ -116,3 +118,17 @@ def test_a_memory_map_gives_the_same_answers(kind, metric, tmp_path):
     X, Q = make(kind, 12_000, 13)
     np.save(tmp_path / "rows.npy", X)
     assert_same(Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), metric).query(Q, 9), Index(X, metric).query(Q, 9))
+
+
+@given(
+    kind=st.sampled_from(list(KINDS)),
+    metric=st.sampled_from(["euclidean", "manhattan"]),
+    method=st.sampled_from(METHODS),
+    shape=st.tuples(st.integers(20, 900), st.integers(1, 70)),
+    k=st.integers(1, 20),
+    seed=st.integers(0, 2**32),
+)
+def test_any_shape_gets_the_first_rows_of_the_full_order(kind, metric, method, shape, k, seed):
+    X, Q = make(kind, *shape, seed)
+    index = Index(X, metric, method)
+    assert_same(index.query(Q, k), [whole[:, :k] for whole in unfiltered(index, Q)])

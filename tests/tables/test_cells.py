@@ -49,6 +49,11 @@ def days(*dates):
         ("x", ["12:30", "1:01:10", "20:00"], [750, 3670, 1200], "s"),
         ("x", ["1:02.5", "0:59.25"], [62.5, 59.25], "s"),
         ("x", ["130:00", "0:15"], [468_000, 900], "s"),
+        ("hours_worked", ["37:30", "40:00"], [135_000, 144_000], "s"),
+        ("lap", ["3:30", "4:10"], [210, 250], "s"),
+        ("x", ["3y", "6m", "2y"], [3, 0.5, 2], "y"),
+        ("x", ["$5.50", "$-", "$ -  ", "$7"], [5.5, 0, 0, 7], "$"),
+        ("sales_to_date", ["45000", "52000"], [45_000, 52_000], ""),
         ("x", ["0 days 01:00:00", "2 days 00:00:30"], [3600, 172_830], "s"),
     ],
 )
@@ -71,6 +76,12 @@ def test_amounts_come_to_one_unit(name, cells, values, unit):
         ("Weight (kg)", [70, 80], "110 lbs", 49.895161),
         ("height_cm", [170, 180], "1.75m", 175),
         ("age_years", [30, 40], "35 years", 35),
+        ("age_months", [12, 40], "18m", 18),
+        ("temp_c", [12, 40], "20°C", 20),
+        ("revenue ($M)", [20, 120], "$50M", 50),
+        ("revenue ($M)", [20, 120], "$50", 50),
+        ("x", ["$40K", "$90K"], "$50,000", 50_000),
+        ("x", ["40,000.5", "90,000"], "50,000", 50_000),
         ("x", [0.7, 1.9], "<0.5", 0.5),
         ("x", ["58:10", "1:01:10"], "12:30", 750),
         ("x", ["130:00", "0:15"], "20:00", 72_000),
@@ -99,6 +110,8 @@ def test_a_new_unit_that_cannot_be_converted_is_refused(name, training):
         ["<=50K", ">50K"],
         ["< 1 year", "2 years", "3 years", "10+ years"],
         ["0", "1", "2", "3+"],
+        ["5K", "10K", "800m"],
+        ["5 mW", "7 MW", "9 MW"],
     ],
 )
 def test_words_and_bands_are_categories(cells):
@@ -163,3 +176,40 @@ def test_python_hears_of_what_is_dropped():
 def test_na_is_a_class_among_regions(name, other, tmp_path):
     path = write(tmp_path, as_csv([[at / 2, "NA" if at < 9 else other] for at in range(20)], ["x", name]))
     assert nearkin.fit(path, plain=True).predict({"x": 1})["prediction"].item() == "NA"
+
+
+def test_short_dates_that_may_have_the_year_first_are_not_guessed():
+    table = {"day": [f"24-{day % 12 + 1:02}-{day:02}" for day in range(1, 29)], "y": np.arange(28) / 3}
+    with pytest.raises(InputError, match="may have the year first"):
+        nearkin.fit(table)
+    assert nearkin.inspect(table, dates="ymd").table.values["day"][0] == days("2024-02-01")
+    nearest = nearkin.fit(table, dates="ymd", k=1).explain({"day": "24-04-15"}).neighbours[0]
+    assert (nearest.line, nearest.distance) == (15, 0)
+
+
+@pytest.mark.parametrize("cells", [["€100", "€250"], ["₹100", "₹250"], ["\u2212100", "250"], ["100°", "250°"]])
+def test_valid_utf8_is_never_taken_for_another_encoding(cells, tmp_path):
+    table = nearkin.inspect(write(tmp_path, "x,y\n{},a\n{},b\n".format(*cells).encode())).table
+    assert np.abs(table.values["x"]).tolist() == [100, 250]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| x | y |\n|--:|:-:|\n| 1.5 | a\\|b |\n| 2.5 | c |\n",
+        '+-----+-----+\n| x | y |\n+-----+-----+\n| 1.5 | "a|b" |\n| 2.5 | c |\n+-----+-----+\n',
+        ' x | y\n-----+-----\n 1.5 | "a|b"\n 2.5 | c\n(2 rows)\n',
+        "y,x\na|b,1.5\na|b Total,1.5\nc,2.5\nc Total,2.5\nGrand Total,4\n",
+    ],
+)
+def test_rules_and_subtotals_are_no_rows(text, tmp_path):
+    table = nearkin.inspect(write(tmp_path, text)).table
+    assert table.values["x"].tolist() == [1.5, 2.5]
+    assert table.named("y").levels == ("a|b", "c")
+
+
+def test_pandas_row_for_the_name_of_the_index_is_part_of_the_header(tmp_path):
+    rows = "".join(f"k{at},{at}.5,{at}.25,{at}.75\n" for at in range(8))
+    table = nearkin.inspect(write(tmp_path, ",a,a,b\n,mean,max,mean\nkey,,,\n" + rows)).table
+    assert [column.name for column in table.columns] == ["key", "a mean", "max", "b mean"]
+    assert len(table) == 8

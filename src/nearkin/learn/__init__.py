@@ -15,7 +15,7 @@ Embeddings (`embeddings/`): the spaces in which neighbours are looked for
 
 Adjustments: f
     A *trend* (`trends/`) is one function for all queries. `additive` is a generalised additive model on the same
-    splines. `kriging` is ordinary kriging through each query's own neighbours.
+    splines. `kriging` is no trend: it fits f anew through each query's own neighbours, by ordinary kriging.
 
 The ensemble (`ensemble`)
     A *base learner* is a vote rule with its adjustments. A *component* is an embedding with its base learners, which

@@ -117,8 +117,9 @@ class Explanation(Renderable):
         if self.limit:
             parts.append(("kept within the range seen", self.limit))
         rows = [(label, self._amount(amount)) for label, amount in parts]
+        end = "total, before calibration" if self.task == "classification" else "total"
         vote, total = (self._amount(amount, signed=False) for amount in (self.vote, self.total))
-        return TableBlock(["how it adds up", ""], [(f"neighbours' {what}", vote), *rows, ("total", total)])
+        return TableBlock(["how it adds up", ""], [(f"neighbours' {what}", vote), *rows, (end, total)])
 
     def _blocks(self) -> list[Block]:
         if not self.neighbours:

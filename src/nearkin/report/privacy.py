@@ -7,8 +7,10 @@ import math
 import re
 from dataclasses import dataclass, fields, replace
 
+import numpy as np
+
 from nearkin.model.training import Training
-from nearkin.tables.cells import counted
+from nearkin.tables.cells import Array, counted
 from nearkin.tables.columns import FEATURE_KINDS, Column
 from nearkin.tables.numbers import show_number
 from nearkin.tables.table import Table
@@ -21,10 +23,13 @@ _PERSONAL_NAME = re.compile(
 )
 _ROLE_NAME = re.compile(
     r"(?i)(?:^|_)(?:agent|applicant|assignee|author|client|contact|customer|doctor|driver|employee|manager|member|nurse|"
-    r"operator|owner|patient|physician|player|rep|reviewer|salesperson|seller|student|supervisor|surgeon|teacher|user)$"
+    r"operator|owner|patient|physician|player|rep|reviewer|salesperson|seller|student|supervisor|surgeon|teacher|user|"
+    r"advis[eo]r|analyst|cashier|coach|consultant|engineer|host|inspector|instructor|recruiter|reporter|requester|staff|"
+    r"stylist|technician|therapist|trainer|tutor|waiter|worker|(?:assigned|reports|sent)_to)$"
 )
 _PERSONAL_VALUE = re.compile(
     r"\S@\S|://|\d(?:[-. ()/]{0,2}\d){6}|^\d+\w?,? [^\W\d]+ [^\W\d]|(?i:(?:stra(?:ss|ß)e|straat|weg) \d)"
+    r"|^@\w|^[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}$"  # a handle, a British postcode
 )
 _TITLE = re.compile(r"(?:Mrs?|Ms|Miss|Dr|Prof)\b\.? ?\w")
 
@@ -60,13 +65,14 @@ class _Rounded(Column):
         return super().show(value) if not abs(value) >= _LONG else f"about {float(f'{value:.3g}'):,.15g}"
 
 
-def redacted(column: Column) -> Column:
-    """A personal category's levels become "value 1" and so on, and a long number keeps three digits."""
+def redacted(column: Column, values: Array) -> Column:
+    """Personal levels, and any that only one row has, become "value 1" and so on. A long number keeps three digits."""
     if column.kind not in FEATURE_KINDS:
         return column
     if column.kind == "category":
-        numbered = tuple(f"value {number}" for number in range(1, len(column.levels) + 1))
-        return replace(column, levels=numbered, order=(), style=None) if _is_personal(column) else column
+        hidden = (np.bincount(values[values >= 0].astype(int), minlength=len(column.levels)) < 2) | _is_personal(column)
+        levels = tuple(f"value {at + 1}" if hidden[at] else level for at, level in enumerate(column.levels))
+        return replace(column, levels=levels, order=(), style=None) if hidden.any() else column
     kind = _Hidden if _is_personal(column) else _Rounded if column.kind == "number" else Column
     return kind(**{field.name: getattr(column, field.name) for field in fields(column)})
 
@@ -81,8 +87,9 @@ def redacted_training(training: Training) -> Training:
         names = tuple(map(show_number, training.labels))
         training = replace(training, labels=training.labels.argsort())
         target = replace(target, kind="category", levels=names)
-    schema = training.schema._replace(features=tuple(map(redacted, training.schema.features)))
-    return replace(training, schema=schema, target=redacted(target))
+    outcomes = training.labels[training.y] if len(training.labels) else training.y
+    schema = training.schema._replace(features=tuple(map(redacted, training.schema.features, training.values.T)))
+    return replace(training, schema=schema, target=redacted(target, outcomes))
 
 
 def redacted_table(table: Table, training: Training) -> Table:

@@ -33,6 +33,7 @@ _BIRTH_NAME, _DUE_NAME = re.compile(r"(?i)born|birth|dob|geb"), re.compile(r"(?i
 _DATE_NAME = re.compile(
     r"(?i)(?:^|[\W_])(?:date|datum|fecha|dob|born|birthday|joined|hired|created|updated|modified|deadline)(?:$|[\W_])|(?-i:[a-z]Date)|timestamp|_(?:at|on)$"
 )
+_AMOUNT_NAME = re.compile(r"(?i)[a-z][\W_]*to[\W_]?date|(?:^|[\W_])(?:since|days|count|amount|total)(?:$|[\W_])")
 EXCEL_1970 = 25_569  # the serial of 1970-01-01
 _CLOCK = (
     r"(?:(?:^|t|,?\s+)(?<hour>\d{1,2})(?::|\.)(?<minute>\d\d)(?:[:.](?<second>\d\d(?:\.\d+)?))?"
@@ -141,6 +142,21 @@ def read_dates(text: pl.Series, find_latest: Callable[[Array], int] = lambda _: 
     return DateParses(found["dmy"], found["mdy"])
 
 
+def year_last(text: pl.Series) -> pl.Series:
+    """Cells such as 24-01-15, if they have the year first, are turned round to have the day first."""
+    return text.str.replace(r"^(\d\d)([-/.]\d\d[-/.])(\d\d)\b", "${3}${2}${1}")
+
+
+def may_have_year_first(text: pl.Series, days: pl.Series) -> bool:
+    """Whether these cells, which were read as `days`, lie much closer together with the year first."""
+    turned = year_last(text)
+    if (turned != text).sum() <= text.count() / 2 or turned.str.head(2).n_unique() < 5:
+        return False
+    others = read_dates(turned).dmy
+    spans = [np.ptp(each.drop_nulls().to_numpy()) if each.count() else 0 for each in (others, days)]
+    return others.count() >= days.count() and bool(2 * spans[0] < spans[1])
+
+
 def _compact_days(numbers: Array) -> Array:
     """From 20240131, with or without 0930 or 093000 after it, or from 202401."""
     whole = (numbers >= 180_001) & (numbers < 2.2e13) & (numbers == np.floor(numbers))
@@ -162,7 +178,7 @@ def days_from_numbers(numbers: Array) -> Array:
 
 def are_dates(name: str, numbers: Array) -> bool:
     """Whether a column of numbers stands for dates: by its name, or since all are valid as 20240131 is."""
-    named = bool(_DATE_NAME.search(name))
+    named = bool(_DATE_NAME.search(name)) and not _AMOUNT_NAME.search(name)
     if not named and numbers[0] < 1e7:  # usually the first cell tells
         return False
     known = numbers[~np.isnan(numbers)]

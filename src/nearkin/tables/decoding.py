@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import re
 from typing import IO, Any, NamedTuple
 
@@ -13,6 +14,7 @@ from nearkin.tables.cells import Request, quote
 
 HEAD = 1 << 23  # bytes from which the encoding is judged
 _START = 1 << 16  # bytes from which the format is judged
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that decodes the bytes is taken
 _FENCED = re.compile(r"\A((?:.*\n){0,5}?)[ \t]*```.*(\n(?s:.*?))(?:^[ \t]*```|\Z)", re.M)
 
 
@@ -26,10 +28,12 @@ class Text(NamedTuple):
 def _encoding_of(head: bytes) -> str:
     if len(head) >= HEAD and b"\0" not in head[:4096]:  # so as not to end within a character
         head = head[: head.rfind(b"\n") + 1 or None]
-    guess = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if guess is None:
+    matches = charset_normalizer.from_bytes(
+        head, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not matches:
         raise UnicodeError
-    return guess.encoding
+    return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
 
 def open_text(stream: "io.BufferedReader[Any]", request: Request) -> Text:

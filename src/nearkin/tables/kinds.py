@@ -58,7 +58,7 @@ def _quantities(parser: Parser, name: str) -> tuple[Kind, ParsedColumn] | None:
     if 2 * like_number(some).sum() >= some.count() and (numbers := _as_numbers(parser, name)):
         return numbers
     clocks = 2 * some.str.contains(r"^(?:-?\d+ days?,? \+?)?\d+:").sum() > some.count()
-    if clocks and read_clocks(as_text(cells)).are_durations() and _mostly(found := parser.durations(name)):
+    if clocks and read_clocks(as_text(cells), name).are_durations() and _mostly(found := parser.durations(name)):
         return "number", found
     if 2 * like_date(some).sum() >= some.count() and _mostly(found := parser.dates(name)):
         return "date", found

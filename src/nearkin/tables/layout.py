@@ -89,7 +89,9 @@ def _holds_units(row: Row, forms: Array, quantity: Array) -> bool:
     """Whether a row has units where the rows below have numbers. Other words there are bad cells in a row of data."""
     cells = [cell for cell, wanted in zip(row, quantity, strict=True) if wanted and cell]
     units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells if cell != "-")
-    dashes = filled(row) > 1 and all(re.fullmatch(":?-{3,}:?", cell) for cell in row if cell)  # as in Markdown
+    dashes = filled(row) > 1 and all(
+        re.fullmatch(":?-{3,}:?|:-+:?|-+:", cell) for cell in row if cell
+    )  # as in Markdown
     dashes = dashes or (len(cells) > 1 and set(row) == {"-", None})
     return dashes or (not (forms == 1).any() and 2 * units >= max(len(cells) - cells.count("-"), 1))
 
@@ -159,6 +161,11 @@ def find_layout(grid: Grid, request: Request) -> Layout:
             top += 1
     skipped = [at for at in used if at < top]
     below = [at for at in used if at >= top + named]
+    # Under a header of two rows, pandas gives the name of the index a row of its own.
+    index_name = named and top - 1 in skipped and not rows[top][0] and below[1:] and filled(rows[below[0]]) == 1
+    if index_name and rows[below[0]][0] and size > 2:
+        skipped.append(below.pop(0))
+        rows[top][0] = rows[skipped[-1]][0]
     quantity = _quantities(forms[below])
     if named and len(below) > 1 and _holds_units(rows[below[0]], forms[below[0]], _quantities(forms[below[1:]])):
         skipped.append(below.pop(0))

@@ -44,15 +44,21 @@ class NumberParses(NamedTuple):
         return None if lead == 0 else "point" if lead > 0 else "comma"
 
 
+def _normalised(text: pl.Series) -> pl.Series:
+    """With the dash that the accounting format shows beside a currency as the 0 that it is."""
+    text = text.str.normalize("NFKC")
+    return text.str.replace(r"^(\p{Sc})\s*-$|^-\s*(\p{Sc})$", "${1}${2}0")
+
+
 def like_number(text: pl.Series) -> pl.Series:
     """A quick test that every number passes."""
-    text = text.str.normalize("NFKC")
+    text = _normalised(text)
     likely = text.str.contains(rf"{_START}[.,]?\d")  # the whole shape takes long to compile, and words seldom need it
     return text.str.contains(_SHAPE) if likely.any() else likely
 
 
 def read_numbers(text: pl.Series) -> NumberParses:
-    parts = text.str.normalize("NFKC").str.extract_groups(_SHAPE).struct.unnest()
+    parts = _normalised(text).str.extract_groups(_SHAPE).struct.unnest()
     digits = pl.col("digits").str.replace_all(r"[\s'\u2019]", "")
     negative = pl.any_horizontal(pl.col("open", "inner", "after").is_not_null()) | (
         pl.col("sign").fill_null("+") != "+"

@@ -11,7 +11,14 @@ from nearkin.options import ReadOptions
 from nearkin.tables import units
 from nearkin.tables.cells import Array, Cells, as_text, counted, first, quote
 from nearkin.tables.columns import Column, Kind
-from nearkin.tables.dates import days_from_numbers, latest_year, native_dates, read_dates
+from nearkin.tables.dates import (
+    days_from_numbers,
+    latest_year,
+    may_have_year_first,
+    native_dates,
+    read_dates,
+    year_last,
+)
 from nearkin.tables.durations import HOURS, MINUTES, read_clocks
 from nearkin.tables.gaps import without_gaps
 from nearkin.tables.numbers import MAYBE_GROUPED, read_numbers, show_number
@@ -75,12 +82,12 @@ class Parser:
         text = pl.concat([pl.Series([""]), *(column for column in head if column.dtype == pl.String)]).str.strip_chars()
         return read_numbers(text.filter(text.str.contains("[.,]")).unique()).mark()
 
-    def _presumed_mark(self, known: Column | None, dotted: bool) -> str | None:
-        """For a column whose own cells do not show it."""
+    def _presumed_mark(self, known: Column | None, pointed: bool) -> str | None:
+        """For a column whose own cells do not show it. `pointed` cells have a point, or a dollar or pound sign."""
         trained, separator = known.style if known and known.style in ("point", "comma") else None, self.cells.separator
         if self._file_mark or separator == ";":
             return self._file_mark or trained
-        return "point" if trained != "comma" and (dotted or separator == ",") else None
+        return "point" if trained == "point" or (trained is None and (pointed or separator == ",")) else None
 
     def plain(self, name: str) -> Array | None:
         """The column's values, if it holds numbers, or cells that are all empty or numbers as programs write them."""
@@ -103,7 +110,7 @@ class Parser:
             found = ParsedColumn(np.where(infinite, np.nan, plain) if infinite.any() else plain, infinite)
         elif _means_a_point(cells, plain, given):
             found = ParsedColumn(plain, fine)
-        elif given is None and self._presumed_mark(known, dotted=True) == "point":
+        elif given is None and self._presumed_mark(known, pointed=True) == "point":
             found = ParsedColumn(plain, fine, style="point")
         else:
             return self._written_numbers(name, known)
@@ -113,7 +120,7 @@ class Parser:
 
     def durations(self, name: str, known: Column | None = None) -> ParsedColumn:
         text = without_gaps(as_text(self.cells.frame[name]))
-        clocks = read_clocks(text)
+        clocks = read_clocks(text, name)
         style = known.style if known and known.style in (MINUTES, HOURS) else clocks.style()
         if style is None and known and not np.isnan(clocks.by_hours).all():
             per_second = units.ratio("s", units.plain_unit(known.unit) or units.last_word(known.name)) or 1
@@ -138,7 +145,7 @@ class Parser:
         mark = given or parts.mark()
         if mark is None and parts.ambiguous.any():
             cell = first(parts.ambiguous)
-            mark = self._presumed_mark(known, dotted="." in text[cell])
+            mark = self._presumed_mark(known, pointed="." in text[cell] or parts.money[cell] in ("$", "£"))
             if mark is None:
                 ambiguity = (
                     f"{self.cells.at(cell, name)}: {quote(text[cell])} can be {show_number(parts.point[cell])} or "
@@ -193,8 +200,11 @@ class Parser:
         goal = unit or (named if any(units.ratio(each, named) for each in given) else "")
         values, labels = units.converted(written, goal) if goal or known.high >= 1e5 or "m" not in given else written
         bare = (written.units == "") & ~np.isnan(values)
+        money = np.isin(labels, [label for label in set(labels) if units.is_money(label)])
         if units.is_money(unit):
             values, labels = units.converted(units.Amounts(values, labels), "")
+        elif not unit and (size := units.magnitude(named)) and money.any():  # $50M in "revenue ($M)"
+            values = np.where(money, values / (1, size)[_nearer(known, (values[money], values[money] / size))], values)
         elif (size := units.magnitude(unit)) and bare.any() and _nearer(known, (values[bare], values[bare] / size)):
             values[bare] /= size  # training wrote 40K, and these say 40000
         elif unit == "%" and not given and known.low > 1 and (np.abs(values[bare]) <= 1).all():
@@ -229,15 +239,16 @@ class Parser:
             return ParsedColumn(days, np.isnan(days) & ~np.isnan(plain))
         text = without_gaps(as_text(cells))
         distinct = text.unique(maintain_order=True)
-        found = read_dates(
-            distinct, functools.partial(latest_year, name, (known.low + known.high) / 2 if known else None)
-        )
+        order, ambiguity, notes = self._reading.dates, None, []
+        year_first = (order or (known and known.style)) == "ymd" and (year_last(distinct) != distinct).any()
+        latest = functools.partial(latest_year, name, (known.low + known.high) / 2 if known else None)
+        found = read_dates(year_last(distinct) if year_first else distinct, latest)
         day_first = found.dmy.is_not_null() & found.mdy.is_null()
         month_first = found.mdy.is_not_null() & found.dmy.is_null()
-        order, ambiguity, notes = self._reading.dates, None, []
+        order = "ymd" if year_first else None if order == "ymd" else order
         if order is None and day_first.any() != month_first.any():
             order = "dmy" if day_first.any() else "mdy"
-        style = order or (known.style if known and not day_first.any() else None)
+        style = order or (known.style if known and known.style != "ymd" and not day_first.any() else None)
         if style is None and found.ambiguous.any():
             cell = distinct[first(found.ambiguous)]
             ambiguity = (
@@ -249,6 +260,10 @@ class Parser:
                 f"{quote(name)} does not show its order of day and month, so it is read as {style}, as before."
             )
         read = found.mdy if style == "mdy" else found.dmy if style else found.dmy.fill_null(found.mdy)
+        if not (self._reading.dates or known) and may_have_year_first(distinct, read):
+            ambiguity = (
+                f"{self._cell(first(text.is_not_null()), name)} may have the year first. Pass --dates ymd, dmy or mdy."
+            )
         read = read.fill_null(
             pl.Series(days_from_numbers(distinct.cast(pl.Float64, strict=False).to_numpy()), nan_to_null=True)
         )

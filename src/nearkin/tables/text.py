@@ -33,6 +33,16 @@ _SEPARATORS = "\t;|, "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
+def _without_drawing(line: str) -> str:
+    """A line of a table drawn with bars: a database shell's rule is blank, and Markdown's escaped bar is quoted."""
+    if re.fullmatch(r"\+?[-=]+(?:\+[-=]+)+\+?\s*", line):
+        return "\n"
+    if not (line.startswith("|") and "\\|" in line):
+        return line
+    cells = (cell.strip().replace("\\|", "|").replace('"', '""') for cell in re.split(r"(?<!\\)\|", line))
+    return "|".join(f'"{cell}"' for cell in cells) + "\n"
+
+
 class _Dialect(NamedTuple):
     separator: str
     quote: str = '"'
@@ -40,6 +50,8 @@ class _Dialect(NamedTuple):
     def records(self, lines: Iterable[str], strict: bool = False) -> Any:
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+        elif self.separator == "|":
+            lines = map(_without_drawing, lines)
         return csv.reader(lines, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True, strict=strict)
 
 

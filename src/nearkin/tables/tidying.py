@@ -75,8 +75,11 @@ class _Tidier:
             f"(?i)^(?:{pl.escape_regex(initial)}|sub-? ?total)\\s*$"
         )
         asides = self._asides(grid, np.flatnonzero(suspect.fill_null(False)), np.flatnonzero(~blank))
+        asides = sorted(asides + _subtotals(starts))
         if asides:
-            notes.append(f"Passed over repeated headers or remarks on line {listing(grid.lines[asides].tolist())}.")
+            notes.append(
+                f"Passed over repeated headers, subtotals or remarks on line {listing(grid.lines[asides].tolist())}."
+            )
         # A spreadsheet's empty row among new rows keeps its place, so that answers line up with the sheet.
         drop = blank & ragged if new else blank
         drop[asides] = True
@@ -114,6 +117,14 @@ class _Tidier:
             f"{self._request.origin}, line {bad.lines[0]} has a wrong number of cells: {bad.sizes[0]}, where the table "
             f"has {counted(self._least, 'column')}.{more} Mend the line, or pass --skip-bad-lines or --separator."
         )
+
+
+def _subtotals(labels: pl.Series) -> list[int]:
+    """The rows that a spreadsheet adds after each group, such as "East Total". One alone may be a real name."""
+    if labels.str.ends_with(" Total").sum() < 2:
+        return []
+    closes_group = (labels == labels.forward_fill().shift(1) + " Total") & labels.is_unique()
+    return closes_group.arg_true().to_list() if closes_group.sum() > 1 else []
 
 
 def _blank(grid: Grid) -> Array:

@@ -47,7 +47,9 @@ _MONEY = re.compile(CURRENCY.replace(r"\p{Sc}", "[$¢-¥\u20a0-\u20cf]"), re.I)
 
 
 def plain_unit(written: str) -> str:
-    """In lower case and the singular."""
+    """In lower case and the singular. A milliwatt keeps its case, which tells it from a megawatt."""
+    if written in ("mW", "mWh", "mV", "mJ", "mHz", "mPa"):
+        return written
     unit = written.lower().rstrip(".")
     return _SAME.get(unit, unit.removesuffix("s") if len(unit) > 3 and unit.isalpha() else unit)
 
@@ -64,8 +66,11 @@ def last_word(name: str) -> str:
 
 def ratio(unit: str, goal: str) -> float | None:
     """How many of `goal` make one `unit`, if they measure the same thing."""
-    if unit == goal:
+    if unit.removeprefix("°") == goal.removeprefix("°"):
         return 1.0
+    if "m" in (unit, goal) and (other := _TIME.get(goal if unit == "m" else unit, 0)) >= _DAY:
+        # Beside weeks or years, m is months. Beside days it could be either.
+        return None if other == _DAY else ratio(*("mo" if each == "m" else each for each in (unit, goal)))
     return next((sizes[unit] / sizes[goal] for sizes in (*_DIMENSIONS, _COUNT) if {unit, goal} <= sizes.keys()), None)
 
 
@@ -121,6 +126,9 @@ def converted(amounts: Amounts, goal: str) -> Amounts:
 
 def in_one_unit(amounts: Amounts, name: str) -> tuple[Amounts, str]:
     """For a training table. The unit is that of the column's name, or else the commonest."""
+    is_m = amounts.units == "m"
+    if set(amounts.units) == {"k", "m"} and amounts.values[is_m].min() >= 100:  # races, such as 800m and 5K
+        amounts = amounts._replace(units=np.where(is_m, "metre", amounts.units))
     counts = Counter(amounts.units[amounts.units != ""])
     if not counts or _are_magnitudes(amounts, counts, name):
         return converted(amounts, ""), ""
