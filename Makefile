@@ -35,8 +35,12 @@ bench: .venv/.bench
 bench-avx2: .venv/.bench
 	$(BENCH).search --data $(DATA)/vectors --avx2 $(ARGS)
 
-bench-accuracy bench-trust: .venv/.bench
-	$(BENCH).$(@:bench-%=%) $(DATA)/tabular $(ARGS)
+bench-accuracy: .venv/.bench
+	$(BENCH).accuracy $(DATA)/tabular $(ARGS)
+	$(BENCH).working $(DATA)/working $(DATA)/dated $(ARGS)
+
+bench-trust: .venv/.bench
+	$(BENCH).trust $(DATA)/tabular $(ARGS)
 
 bench-estimators bench-scale bench-features: .venv/.bench
 	$(BENCH).$(@:bench-%=%) $(ARGS)

@@ -106,7 +106,7 @@ def test_similar_lists_whole_rows(run):
     ("arguments", "message"),
     [
         (["predict", "shirts.csv", "hieght_cm=177"], "Did you mean 'height_cm'"),
-        (["predict", "shirts.csv", *TYPED[:2]], "lacks the column 'chest_cm', 'waist_cm'"),
+        (["predict", "shirts.csv", "size=M", TYPED[0]], "Name the one to predict with --target"),
         (["predict", "shirts.csv", *TYPED[:3], "waist_cm=wide"], "column 'waist_cm': 'wide' is not a number"),
         (["predict", "shirts.csv"], "no new rows"),
         (["predict", "shirts.csv", "absent.csv"], "Cannot read absent.csv"),

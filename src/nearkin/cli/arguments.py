@@ -31,7 +31,7 @@ def open_source(source: str, options: Options, allowed: Sequence[str] = ()) -> F
 
 def _typed(pairs: Sequence[tuple[str, str]]) -> Cells:
     return dataclasses.replace(
-        cells_of([(name, [value]) for name, value in pairs], "the typed row"), named=True, place=""
+        cells_of([(name, [value]) for name, value in pairs], "the typed row"), named=True, place="", partial=True
     )
 
 

@@ -15,7 +15,8 @@ Embeddings (`embeddings/`): the spaces in which neighbours are looked for
 
 Adjustments: f
     A *trend* (`trends/`) is one function for all queries. `additive` is a generalised additive model on the same
-    splines. `kriging` is no trend: it fits f anew through each query's own neighbours, by ordinary kriging.
+    splines, and `trees` are gradient-boosted ones, fitted by `boosting` and `growing`. `kriging` is no trend: it fits f
+    anew through each query's own neighbours, by ordinary kriging.
 
 The ensemble (`ensemble`)
     A *base learner* is a vote rule with its adjustments. A *component* is an embedding with its base learners, which

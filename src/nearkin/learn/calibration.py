@@ -14,7 +14,7 @@ from nearkin.learn.fitting import Problem
 from nearkin.learn.folds import cross_predict, make_folds, predict_out_of_fold
 from nearkin.learn.lbfgs import minimise
 from nearkin.learn.selection import FoldModel
-from nearkin.learn.trends.additive import softmax
+from nearkin.learn.trends.softmax import softmax
 
 _ROWS, _MOST_SCORES = 3000, 1_000_000  # held-out predictions are enough
 _FOLDS = 5

@@ -28,6 +28,8 @@ from nearkin.learn.screening import MOST_FEATURES, Chi2Selector
 from nearkin.learn.splines import fit_basis
 from nearkin.learn.trends import Trend
 from nearkin.learn.trends.additive import PENALTIES, AdditiveModel, fit_additive
+from nearkin.learn.trends.boosting import fit_trees
+from nearkin.learn.trends.trees import BoostedTrees
 from nearkin.vote.tuning import best
 from nearkin.vote.weights import VoteRule
 
@@ -36,6 +38,10 @@ _FOLDS = 3
 _ENOUGH_VALIDATED, _MOST_VALIDATED, _MOST_SCORES = 500, 2000, 200_000
 _WIDE = 100  # more numbers than this may be pixels or an embedding, which share one unit
 _MOST_TRENDED_CLASSES = 64
+_ADDITIVE, _TREES = range(2)  # the numbers of the trends, while they are candidates
+_TREE_ROWS = range(1500, 100_000)  # with fewer, trees are not tried, and of more they see no more
+_MORE_TREES = 1.25  # for all rows, than served a fold
+_MOST_TREE_CELLS = 1000  # features times classes
 _K, _EXPONENTS, _TEMPERATURES, _NUGGETS = 64.0, (3, 8), (4.0, 2.0, 1.0, 0.5), (1.0, 0.15, 0.02)
 
 FoldModels: TypeAlias = Literal["none", "some", "all"]  # "all" holds out every fold, so that they cover all rows
@@ -71,13 +77,15 @@ def candidates(embedding: Embedding, n_trends: int) -> list[BaseLearner]:
     if embedding.learned:
         plain += [BaseLearner(VoteRule(_K, math.inf, "softmax", temperature)) for temperature in _TEMPERATURES]
     plain += [BaseLearner(VoteRule(float(kriging.NEIGHBOURS), math.inf, "power", power), nugget) for nugget in _NUGGETS]
-    return [learner._replace(trend=trend) for trend in (None, *range(n_trends)) for learner in plain]
+    adjusted = [learner._replace(trend=trend) for trend in (None, *range(n_trends)) for learner in plain]
+    # Where trees explain nearly all, what is left is noise, which a flat vote averages away.
+    return adjusted + [BaseLearner(VoteRule(_K, math.inf, "power", power), trend=_TREES)] * (n_trends > _TREES)
 
 
 def plain_embeddings(sample: Dataset, feature_order: Array) -> list[Embedding]:
     """The standardised distance to fall back on, and for wide numeric tables the raw Euclidean and cosine ones."""
     standard = fit_standard(sample, "sqeuclidean", "standard", feature_order)
-    if len(standard.features) <= _WIDE or standard.is_level.any():
+    if len(standard.features) <= _WIDE or any(sample.n_levels):
         return [standard]
     raw = replace(standard, unit=np.full(len(standard.unit), moments(standard.unit)[0]))
     return [raw, replace(raw, shift=0 * raw.unit, normalised=True), standard]
@@ -98,6 +106,8 @@ class ModelSelection:
         self._rows = np.arange(len(self._sample.y))
         self._selector = Chi2Selector(self._sample, feature_order) if len(feature_order) > MOST_FEATURES else None
         self._shared = None if self._selector else self._learner(self._rows)
+        cells = len(feature_order) * max(dataset.n_classes, 4)
+        self._tries_trees = len(dataset.y) >= _TREE_ROWS.start and cells <= _MOST_TREE_CELLS
 
     def _learner(self, rows: Array) -> MetricLearner:
         """Features are screened by these rows alone, or chance would make some look useful on the others."""
@@ -111,6 +121,11 @@ class ModelSelection:
         relevance, some = learner.relevance(params.scales), self._sample.take(rows if penalties else rows[:0])
         additive = fit_additive(some, learner.basis, relevance, penalties, self._threads) if penalties else []
         return _FoldFit(params, embeddings, additive)
+
+    def _fit_trees(self, fold: int | None, n_trees: int | None = None) -> BoostedTrees:
+        """Without the rows of this fold."""
+        rows = np.arange(min(len(self._dataset.y), _TREE_ROWS.stop))
+        return fit_trees(self._dataset.take(rows[rows % _FOLDS != fold]), self._order, n_trees)
 
     def _trend_loss(self, trend: AdditiveModel, rows: Array) -> float:
         held_out = self._sample.take(rows)
@@ -156,6 +171,10 @@ class ModelSelection:
             losses = [[self._trend_loss(trend, validation[fold]) for trend in fits[fold].additive] for fold in folds]
             least = best(np.sum(losses, axis=0))
             trends, penalties = [(fit.additive[least],) for fit in fits], [penalties[least]]
+        forests = []
+        if penalties and self._tries_trees:
+            forests = parallel_map(self._fit_trees, folds, threads)
+            trends = [(*others, forest) for others, forest in zip(trends, forests, strict=True)]
         plain = plain_embeddings(self._sample, self._order)
         embeddings = [[*plain, *fit.embeddings] for fit in fits]
         parts = parallel_map(
@@ -178,6 +197,13 @@ class ModelSelection:
                 models.append(FoldModel(unseen, _ensemble(theirs, embeddings[fold], trends[fold])))
 
         mean = (np.mean(part, axis=0) for part in zip(*(fit.params for fit in fits), strict=True))
-        trended = any(choice.learner.trend is not None for choice in chosen)
-        final = self.fit_rows(rows, penalties if trended else (), None if self._selector else MetricParams(*mean))
-        return Fit(_ensemble(chosen, [*plain, *final.embeddings], tuple(final.additive)), tuple(models))
+        used = sorted({choice.learner.trend for choice in chosen if choice.learner.trend is not None})
+        start = None if self._selector else MetricParams(*mean)
+        final = self.fit_rows(rows, penalties if _ADDITIVE in used else (), start)
+        fitted: list[Trend] = [*final.additive]
+        if _TREES in used:
+            n_trees = math.ceil(_MORE_TREES * np.mean([len(forest.roots) for forest in forests]))
+            fitted.append(self._fit_trees(None, n_trees))
+        numbers: dict[int | None, int] = {trend: at for at, trend in enumerate(used)}
+        chosen = [_Choice(at, learner._replace(trend=numbers.get(learner.trend))) for at, learner in chosen]
+        return Fit(_ensemble(chosen, [*plain, *final.embeddings], tuple(fitted)), tuple(models))

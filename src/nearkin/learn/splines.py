@@ -1,21 +1,24 @@
 """Degree-1 I-splines. Each coordinate is a run of ramps, and giving each ramp a height makes a monotone scale.
 
-A number's ramps join its quantiles. A category's level, and a number's being missing, are coordinates of one ramp.
+A number's ramps join its quantiles. A category's level, and a number's being missing, are coordinates of one ramp, and
+so is each bit of the code that tells rare levels apart.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, kernel
+from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.compiled.vectors import item, load, splat, store
 from nearkin.learn.dataset import Dataset, are_indices, moments
 from nearkin.search.hits import row_indices
 
 F32_LANES = 16
-_NUMBER, _MISSING, _LEVEL = range(3)
+KINDS = "number", "missing", "level", "code"
+_NUMBER, _MISSING, _LEVEL, _CODE = range(4)
 _RAMPS = 8
 MOST_LEVELS = 30
+_CODE_HEIGHT = 0.4
 _SPAN = 3.4  # of a standardised column, roughly
 
 
@@ -32,7 +35,7 @@ class BinPositions(NamedTuple):
 class SplineBasis(NamedTuple):
     features: Array  # of each coordinate, as are the next two
     kinds: Array
-    fill: Array  # a number's median, or a level
+    fill: Array  # a number's median, a level, or a code's mask
     starts: Array  # each coordinate's first ramp, and then the end
     lows: Array  # of each ramp, as are the rest; for a level, how far up a gap or an unseen value is
     highs: Array
@@ -87,7 +90,9 @@ class SplineBasis(NamedTuple):
 
     def fits(self, dataset: Dataset) -> bool:
         count, ramps, starts = len(self.features), len(self.lows), self.starts
-        coordinates = are_indices(self.features, len(dataset.n_levels), count) and are_indices(self.kinds, 3, count)
+        coordinates = are_indices(self.features, len(dataset.n_levels), count) and are_indices(
+            self.kinds, len(KINDS), count
+        )
         runs = are_indices(starts, ramps + 1, count + 1) and (np.diff(starts) > 0).all() and np.ptp(starts) == ramps
         return bool(coordinates and runs and self.fill.shape == (count,)) and {
             part.shape for part in self._of_ramps()
@@ -96,6 +101,14 @@ class SplineBasis(NamedTuple):
 
 def round_up(width: int) -> int:
     return -(-width // F32_LANES) * F32_LANES
+
+
+@helper
+def parity(bits: Any) -> Any:
+    """1 if an odd number of the low 32 bits are set, of a number or of each in an array."""
+    for shift in 16, 8, 4, 2, 1:
+        bits = bits ^ bits >> shift
+    return bits & 1
 
 
 @kernel
@@ -111,6 +124,8 @@ def _locate(basis: SplineBasis, values: Array, positions: BinPositions) -> None:
                 fraction = min(max((value / 2 - low) / (high - low), 0.0), 1.0) if high > low else 0.0
             elif basis.kinds[at] == _MISSING:
                 fraction = 1.0 if value != value else 0.0
+            elif basis.kinds[at] == _CODE:
+                fraction = 0.5 if value < 0 else float(parity(int(value) & int(basis.fill[at])))
             else:
                 fraction = 1.0 if value == basis.fill[at] else item(basis.lows, ramp) if value < 0 else 0.0
             positions.ramp[row, at], positions.fraction[row, at] = ramp, fraction
@@ -161,6 +176,17 @@ def common_levels(codes: Array, most: int, least: float = 0) -> Array:
     return common
 
 
+def code_masks(n_levels: int, common: Array) -> list[int]:
+    """A binary code for a category with levels beyond the `common` ones. Any two levels differ in at least two bits.
+
+    Each bit is the `parity` of a level's number under one mask. So the cost grows with the logarithm of the levels.
+    """
+    if n_levels - np.count_nonzero(common >= 0) < 2:
+        return []
+    bits = (n_levels - 1).bit_length()
+    return [*(1 << bit for bit in range(bits)), (1 << bits) - 1]
+
+
 def _knots(ordered: Array) -> Array:
     def quantiles(values: Array, count: int) -> Array:
         picked: Array = values[(np.arange(count + 1) * (len(values) - 1) + count // 2) // count]
@@ -189,6 +215,8 @@ def fit_basis(dataset: Dataset, features: Array) -> SplineBasis:
                 # Unless gaps are a level of their own, an unknown value is each level as often as training's are.
                 unknown = np.mean(values == level) if binary or levels[0] >= 0 else 0
                 add_step(feature, _LEVEL, level, 2 if binary else 1, unknown)
+            for mask in code_masks(dataset.n_levels[feature], levels):
+                add_step(feature, _CODE, mask, _CODE_HEIGHT)
             continue
         known = np.sort(values[~np.isnan(values)])
         if 0 < len(known) < len(values):

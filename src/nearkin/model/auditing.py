@@ -77,12 +77,8 @@ def _conflicts(training: Training) -> Findings:
 
 def audit_training(training: Training) -> Audit:
     training = training.ordered
-    dataset, columns, target, sources = (
-        training.dataset,
-        training.schema.features,
-        training.target,
-        training.feature_map.sources,
-    )
+    columns, target, whole = training.schema.features, training.target, training.dataset
+    dataset = whole._replace(X=training.values, n_levels=whole.n_levels[: len(columns)])  # the user's own columns
 
     def where(row: int) -> dict[str, Any]:
         return {"line": int(training.lines[row]), "name": training.name_of(row)}
@@ -99,12 +95,9 @@ def audit_training(training: Training) -> Audit:
         where(row) | {"given": training.outcome(row), "expected": expected(value), "doubt": doubt}
         for row, value, doubt in label_issues(training.problem)[:_LISTED]
     ]
-    strays = [
-        where(row) | cell(row, sources[at]) | {"factor": factor} for row, at, factor in outliers(dataset)[:_LISTED]
-    ]
+    strays = [where(row) | cell(row, at) | {"factor": factor} for row, at, factor in outliers(dataset)[:_LISTED]]
     given_away = [
-        {"columns": [columns[at].name for at in np.unique(sources[found])], "explains": share}
-        for found, share in leaks(dataset)
+        {"columns": [columns[at].name for at in sorted(found)], "explains": share} for found, share in leaks(dataset)
     ]
     return Audit(len(training.lines), labels, strays, _conflicts(training), given_away, list(training.notes))
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nearkin.compiled.jit import Array
+from nearkin.model.calendar import fit_calendar
 from nearkin.tables.columns import Column
 
 
@@ -51,3 +52,8 @@ class FeatureMap(NamedTuple):
         totals = np.zeros((len(amounts), len(self.columns)))
         np.add.at(totals.T, self.sources, amounts.T)
         return totals
+
+
+def fit_encoders(columns: Sequence[Column], values: Array) -> tuple[Encoder, ...]:
+    calendars = (fit_calendar(at, values[:, at]) for at, column in enumerate(columns) if column.kind == "date")
+    return tuple(calendar for calendar in calendars if calendar)

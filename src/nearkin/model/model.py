@@ -24,7 +24,7 @@ class Model(Renderable):
     Attributes:
         target: The column that it predicts.
         task: "classification" or "regression".
-        features: The columns that new rows must have.
+        features: The columns that it predicts from.
         notes: What was worth knowing about the training table. A saved model keeps none.
     """
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.learn.fitting import Hyperparameters
+from nearkin.model.features import fit_encoders
 from nearkin.model.globe import latitude_and_longitude
 from nearkin.model.inspection import choose_columns
 from nearkin.model.training import Training
@@ -54,6 +55,9 @@ def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
         empty = (column for column in given if is_empty(new.frame[pairs[column.name]]))
         if len(lacking := measured or absent or list(empty)) == 1:
             return lacking[0].name
+        if new.partial and lacking and columns[-1] not in lacking:
+            names = listing([column.name for column in lacking])
+            raise InputError(f"{new.origin} lacks the columns {names}. Name the one to predict with --target.")
     return columns[-1].name
 
 
@@ -170,15 +174,16 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
     if chosen.group:  # a row with no subject is a subject of its own
         codes = rows.values[chosen.group]
         subjects = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    X, settings = feature_values(rows, features), hyperparameters(options)
     training = Training(
         schema=make_schema(table, features, name),
         target=target,
         labels=labels,
-        settings=hyperparameters(options),
-        values=feature_values(rows, features),
+        settings=settings,
+        values=X,
         y=np.searchsorted(labels, values) if len(labels) else values.astype(float),
         balanced=options.balanced,
-        encoders=(),
+        encoders=fit_encoders(features, X) if settings.learns_metric else (),
         feature_order=np.empty(0, int),
         lines=rows.cells.lines,
         place=cells.place,

@@ -26,6 +26,7 @@ class Cells:
     place: str = "line"
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    partial: bool = False  # one row, typed or given as a dict, which may leave columns out
     # If numbers were parsed as the file was read, this goes back for the text of some columns on some lines.
     reread: Callable[[Sequence[str], Array], pl.DataFrame] | None = None
 

@@ -1,6 +1,7 @@
 """Tables that already have columns: data frames, arrays, dicts and lists of rows."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,4 +62,5 @@ def read_object(source: Any, origin: str) -> Cells:
         raise InputError(
             f"Cannot read a table from this {type(source).__name__}. Give a path, a data frame, rows or a dict."
         )
-    return cells_of(columns, origin)
+    cells = cells_of(columns, origin)
+    return replace(cells, partial=True) if isinstance(source, Mapping) and len(cells.lines) == 1 else cells

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.options import ReadOptions
@@ -103,7 +104,12 @@ def conform(cells: Cells, schema: Schema, reading: ReadOptions, also: Sequence[C
     pairs, columns = pair_columns(cells, schema), (*schema.features, *also)
     taken = set(pairs.values())
     spare = [name for name in cells.frame.columns if name not in taken]
-    if lacking := [column.name for column in columns if column.name not in pairs]:
+    lacking = [column.name for column in columns if column.name not in pairs]
+    if lacking and cells.partial and not (spare or also):  # a name that is left over may be a misspelt one
+        frame = cells.frame.with_columns(pl.lit(None, pl.String).alias(name) for name in lacking)
+        notes = [*cells.notes, f"With no {listing(lacking)}, the answer is less sure than it says."]
+        return conform(replace(cells, frame=frame, notes=notes, partial=False), schema, reading)
+    if lacking:
         hints = (
             f"It has {quote(name)}. Did you mean {quote(close)}?"
             for name in spare[:50]

@@ -10,6 +10,7 @@ from nearkin.compiled.threads import batches, parallel_map
 from nearkin.learn.dataset import Dataset, moments
 from nearkin.learn.lbfgs import minimise
 from nearkin.learn.splines import MOST_LEVELS, SplineBasis, multiply
+from nearkin.learn.trends.softmax import probability_changes, softmax
 
 PENALTIES = 30.0, 3.0, 0.3
 _MOST_RAMPS, _MOST_OUTCOMES = 600, 400_000
@@ -57,19 +58,11 @@ class AdditiveModel(NamedTuple):
         )
         if self.unit:
             changes *= self.unit
-        else:  # a change of probability is that of its logarithm, times the logarithmic mean of its ends
-            before, after = self._smooth(starts).clip(1e-300), self._smooth(end).clip(1e-300)
-            logs = np.log(after) - np.log(before)
-            mean = np.divide(after - before, logs, out=before.copy(), where=np.abs(logs) > 1e-9)[:, None]
-            changes = mean * (changes - (mean * changes).sum(axis=2, keepdims=True) / mean.sum(axis=2, keepdims=True))
+        else:
+            changes = probability_changes(changes, self._smooth(starts), self._smooth(end))
         for feature, offsets in zip(self.level_features, self.level_offsets, strict=True):
             changes[:, feature] += offsets[int(end[0, feature])] - offsets[starts[:, feature].astype(int)]
         return changes
-
-
-def softmax(sums: Array) -> Array:
-    powers: Array = np.exp(sums - sums.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
 
 def _invert_lower(matrix: Array) -> Array:

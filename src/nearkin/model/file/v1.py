@@ -3,15 +3,26 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from nearkin.model.file.v2 import RECORDS as V2
 from nearkin.model.file.v2 import reader
 
+_KINDS = "number", "missing", "level"
 _KERNELS = "uniform", "distance", "gaussian", "triangular", "epanechnikov", "softmax", "power"
 
 
 def _training(examples: Any, wishes: Any, columns: Any, subjects: None, **same: Any) -> Any:
     rows = {"values": examples["values"], "y": examples["targets"], "balanced": examples["balanced"]}
     return V2["training"](settings=wishes, feature_order=columns, encoders=(), **rows, **same)
+
+
+def _scaled(**same: Any) -> Any:
+    return V2["standard"](masks=np.zeros(len(same["fill"]), int), **same)
+
+
+def _basis(kinds: Any, **same: Any) -> Any:
+    return V2["splines"](kinds=[_KINDS[kind] for kind in kinds], **same)
 
 
 def _warped(metric: str, basis: Any, heights: Any, turn: Any) -> Any:
@@ -29,9 +40,9 @@ RECORDS: dict[str, Callable[..., Any]] = {
     "Panel": reader(V2["component"], "space=embedding members=learners"),
     "Member": lambda trended, share, **same: V2["learner"](trend=0 if trended else None, weight=share, **same),
     "Rule": lambda shape, **same: V2["rule"](kernel=_KERNELS[shape], **same),
-    "Scaled": reader(V2["standard"], "metric columns=features is_level fill shift unit directions=normalised"),
+    "Scaled": reader(_scaled, "metric columns=features is_level fill shift unit directions=normalised"),
     "Warped": _warped,
-    "Basis": reader(V2["splines"], "columns=features kinds fill starts lows highs linear even=initial"),
+    "Basis": reader(_basis, "columns=features kinds fill starts lows highs linear even=initial"),
     "Trend": reader(V2["additive"], "basis slopes=coef unit level_columns=level_features level_offsets"),
     "Calibration": reader(V2["calibration"], "knots curves misses=nonconformity"),
     "Familiar": V2["novelty"],

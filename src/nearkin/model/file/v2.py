@@ -1,7 +1,9 @@
 """Version 2 of the model file, which is the one that is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from nearkin.learn.calibration import Calibration
 from nearkin.learn.embeddings.learned import LinearEmbedding, MonotoneEmbedding
@@ -9,8 +11,10 @@ from nearkin.learn.embeddings.standard import StandardEmbedding
 from nearkin.learn.ensemble import BaseLearner, Component, Ensemble
 from nearkin.learn.fitting import Hyperparameters
 from nearkin.learn.novelty import NoveltyBounds
-from nearkin.learn.splines import SplineBasis
+from nearkin.learn.splines import KINDS, SplineBasis
 from nearkin.learn.trends.additive import AdditiveModel
+from nearkin.learn.trends.trees import BoostedTrees, Nodes, TreeInputs
+from nearkin.model.calendar import Calendar
 from nearkin.model.file.contents import Contents
 from nearkin.model.training import Training
 from nearkin.tables.columns import Column
@@ -29,11 +33,15 @@ _SCHEMA: dict[str, tuple[type, str]] = {
     "component": (Component, "embedding learners"),
     "learner": (BaseLearner, "rule nugget trend weight"),
     "rule": (VoteRule, "k radius kernel temperature"),
-    "standard": (StandardEmbedding, "metric features is_level fill shift unit normalised"),
+    "standard": (StandardEmbedding, "metric features is_level fill masks shift unit normalised"),
     "monotone": (MonotoneEmbedding, "basis coef"),
     "linear": (LinearEmbedding, "basis coef projection"),
     "splines": (SplineBasis, "features kinds fill starts lows highs linear initial"),
     "additive": (AdditiveModel, "basis coef unit level_features level_offsets"),
+    "trees": (BoostedTrees, "inputs nodes roots constant unit"),
+    "tree_inputs": (TreeInputs, "features statistics fill"),
+    "nodes": (Nodes, "input threshold left value"),
+    "calendar": (Calendar, "column parts"),
     "calibration": (Calibration, "knots curves nonconformity"),
     "novelty": (NoveltyBounds, "lows highs distance"),
 }
@@ -52,8 +60,17 @@ def describe(value: Any) -> tuple[str, dict[str, Any]] | None:
     """The record's name and its fields, or None for a value that is no record."""
     for record, (kind, fields) in _SCHEMA.items():
         if type(value) is kind:
-            return record, {name: getattr(value, attribute) for name, attribute in attributes(fields).items()}
+            stored = {name: getattr(value, attribute) for name, attribute in attributes(fields).items()}
+            return record, stored | (
+                {"kinds": [KINDS[at] for at in value.kinds]} if isinstance(value, SplineBasis) else {}
+            )
     return None
 
 
-RECORDS = {record: reader(kind, fields) for record, (kind, fields) in _SCHEMA.items()}
+def _splines(kinds: Sequence[str], **same: Any) -> SplineBasis:
+    return SplineBasis(kinds=np.array([KINDS.index(kind) for kind in kinds]), **same)
+
+
+RECORDS = {
+    record: reader(_splines if kind is SplineBasis else kind, fields) for record, (kind, fields) in _SCHEMA.items()
+}
