@@ -85,3 +85,13 @@ def test_one_row_may_leave_columns_out_but_not_misspell_them():
     for new in {"height": 188, "wieght": 80}, {"height": 188, "mass": 80}, {"height": [188, 150]}:
         with pytest.raises(InputError, match="lacks the column 'weight'"):
             model.predict(new)
+
+
+def test_many_categories_cost_few_coordinates_and_still_count(random):
+    levels = random.integers(30, size=(60, 1300))
+    y = random.normal(size=30)[levels[0]] + random.normal(size=30)[levels[1]]
+    frame = pl.DataFrame({f"c{at}": np.char.add("level ", row.astype(str)) for at, row in enumerate(levels)} | {"y": y})
+    model = nearkin.fit(frame[:1000])
+    learned = [each.embedding for each in model._fitted.ensemble.components if each.embedding.learned]
+    assert max(len(embedding.features) for embedding in learned) <= 60 * 6
+    assert rmse(model, frame[1000:]) < 0.4 * y.std()

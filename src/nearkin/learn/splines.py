@@ -17,7 +17,8 @@ F32_LANES = 16
 KINDS = "number", "missing", "level", "code"
 _NUMBER, _MISSING, _LEVEL, _CODE = range(4)
 _RAMPS = 8
-MOST_LEVELS = 30
+MOST_LEVELS, _FEW_LEVELS, _MOST_ONE_HOTS = 30, 8, 1000
+_COMMONEST = 16  # levels of a large category that are one-hot, unless the table has many categories
 _CODE_HEIGHT = 0.4
 _SPAN = 3.4  # of a standardised column, roughly
 
@@ -176,6 +177,11 @@ def common_levels(codes: Array, most: int, least: float = 0) -> Array:
     return common
 
 
+def small_category(dataset: Dataset) -> int:
+    """The most levels of a category that is one-hot throughout. A table of very many categories affords fewer."""
+    return MOST_LEVELS if sum(min(count, MOST_LEVELS) for count in dataset.n_levels) <= _MOST_ONE_HOTS else _FEW_LEVELS
+
+
 def code_masks(n_levels: int, common: Array) -> list[int]:
     """A binary code for a category with levels beyond the `common` ones. Any two levels differ in at least two bits.
 
@@ -201,6 +207,8 @@ def fit_basis(dataset: Dataset, features: Array) -> SplineBasis:
     """Coordinates for these features, in this order."""
     coordinates: list[tuple[int, int, float]] = []
     ramps: list[Array] = []
+    small = small_category(dataset)
+    commonest = _COMMONEST if small == MOST_LEVELS else 0
 
     def add_step(feature: int, kind: int, level: float, height: float, unknown: float = 0) -> None:
         coordinates.append((feature, kind, level))
@@ -209,7 +217,8 @@ def fit_basis(dataset: Dataset, features: Array) -> SplineBasis:
     for feature in features.tolist():
         values = dataset.X[:, feature]
         if dataset.n_levels[feature]:
-            levels = common_levels(values, MOST_LEVELS, len(values) / 200)
+            most = MOST_LEVELS if dataset.n_levels[feature] <= small else commonest
+            levels = common_levels(values, most, len(values) / 200)
             binary = len(levels) == 2 and np.isin(values, levels).all()
             for level in levels[:1] if binary else levels:
                 # Unless gaps are a level of their own, an unknown value is each level as often as training's are.

@@ -9,7 +9,7 @@ from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import batches, parallel_map
 from nearkin.learn.dataset import Dataset, moments
 from nearkin.learn.lbfgs import minimise
-from nearkin.learn.splines import MOST_LEVELS, SplineBasis, multiply
+from nearkin.learn.splines import SplineBasis, multiply, small_category
 from nearkin.learn.trends.softmax import probability_changes, softmax
 
 PENALTIES = 30.0, 3.0, 0.3
@@ -134,7 +134,8 @@ def fit_additive(
 
 def _with_levels(trend: AdditiveModel, dataset: Dataset) -> AdditiveModel:
     """Add shrunken mean residuals for categories with more levels than the basis holds."""
-    large = tuple(feature for feature, levels in enumerate(dataset.n_levels) if levels > MOST_LEVELS)
+    small = small_category(dataset)
+    large = tuple(feature for feature, levels in enumerate(dataset.n_levels) if levels > small)
     if not large:
         return trend
     residuals, tables = dataset.target_matrix() - trend.predict(dataset.X), []
