@@ -24,7 +24,7 @@ def ours(X, y, new, facts):
     model = nearkin.fit(X[~new].assign(target_=y[~new]), "target_", task=facts["task"])
     answers = model.predict(X[new])
     if facts["task"] == "regression":
-        return answers["prediction"].to_numpy()
+        return answers["prediction"].fill_null(y[~new].mean()).to_numpy()  # a row with nothing usable gets no answer
     names = (f"probability_{label}" for label in range(y.max() + 1))
     return np.column_stack([answers[name] if name in answers else np.zeros(len(answers)) for name in names])
 

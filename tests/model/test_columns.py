@@ -95,3 +95,14 @@ def test_many_categories_cost_few_coordinates_and_still_count(random):
     learned = [each.embedding for each in model._fitted.ensemble.components if each.embedding.learned]
     assert max(len(embedding.features) for embedding in learned) <= 60 * 6
     assert rmse(model, frame[1000:]) < 0.4 * y.std()
+
+
+def test_intervals_keep_their_level_though_trees_fit_their_own_rows_too_well(random):
+    X = random.random((6000, 6))
+    frame = pl.DataFrame(X).with_columns(
+        y=np.floor(X[:, 0] * 3) * np.floor(X[:, 1] * 3) * (X[:, 2] > 0.3) + random.normal(size=6000) / 4
+    )
+    model = nearkin.fit(frame[:3000])
+    assert BoostedTrees in map(type, model._fitted.ensemble.trends)
+    found = model.predict(frame[3000:], level=0.9)
+    assert frame["y"][3000:].is_between(found["low"], found["high"]).mean() > 0.88

@@ -129,8 +129,9 @@ class Predictor:
         ]
         self.main, self._rule = self.knns[0], ensemble.components[0].learners[0].rule
         if not dataset.n_classes:
-            used = {learner.trend for _, learners in ensemble.components for learner in learners} - {None}
-            residuals = dataset.target_matrix() - (self.trends[max(used)] if used else 0)  # type: ignore[type-var, index]
+            used = {learner.trend for _, learners in ensemble.components for learner in learners}
+            honest = [self.trends[at] for at, trend in enumerate(ensemble.trends) if at in used and not trend.memorises]
+            residuals = dataset.target_matrix() - (honest[0] if honest else 0)
             mean, self._unit = moments(residuals)
             standard = (residuals - mean) / self._unit
             self._moments = WeightedMean(self.main.weighted, np.hstack([standard, standard**2]))

@@ -7,6 +7,10 @@ from nearkin.learn.dataset import Dataset
 
 
 class Trend(Protocol):
+    @property
+    def memorises(self) -> bool:
+        """Whether its errors on its own training rows are much smaller than on new ones, and so tell of no spread."""
+
     def predict(self, X: Array) -> Array:
         """The value, or each class's probability, as (rows, outputs)."""
 

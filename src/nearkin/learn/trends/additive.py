@@ -26,6 +26,10 @@ class AdditiveModel(NamedTuple):
     level_features: tuple[int, ...] = ()
     level_offsets: tuple[Array, ...] = ()  # (levels + 2, outputs); the last two rows serve unseen levels and gaps
 
+    @property
+    def memorises(self) -> bool:
+        return False
+
     def _sums(self, X: Array) -> Array:
         parts = [
             multiply(self.basis.design(self.basis.locate(X[span])), self.coef[:-1]) for span in batches(len(X), 4096)

@@ -94,6 +94,10 @@ class BoostedTrees(NamedTuple):
     constant: Array
     unit: float  # 0 for classes
 
+    @property
+    def memorises(self) -> bool:
+        return True
+
     def _predict(self, X: Array) -> Array:
         sums = np.tile(self.constant, (len(X), 1))
         add_leaves(self.nodes, self.roots, self.inputs.transform(X), sums)
