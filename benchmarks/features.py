@@ -28,7 +28,7 @@ JOBS = {
     "report": "report table.csv -o ours.html",
 }
 # Rows, number columns, category columns, classes, the share of missing cells, and the share of repeated rows.
-WEIGHT_KERNELS = {
+SHAPES = {
     "300 x 12": (300, 3, 9, 2, 0.3, 0),
     "3k x 12": (3000, 3, 9, 2, 0.3, 0),
     "30k x 12": (30_000, 3, 9, 2, 0.3, 0),
@@ -94,16 +94,16 @@ def cold(command):
 
 def main():
     chosen, rows = sys.argv[1 : [*sys.argv, "--docs"].index("--docs")], {}
-    for shape in WEIGHT_KERNELS:
+    for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
-            write_files(Path(folder), WEIGHT_KERNELS[shape])
+            write_files(Path(folder), SHAPES[shape])
             for name, result in (*commands(folder, chosen), *calls(folder, chosen)):
                 rows.setdefault(name, [f"`{name}`"]).append(result)
                 print(shape, name, result, sep=" | ", flush=True)
     code = "import numpy, nearkin; nearkin.Index(numpy.random.rand(20000, 12)).query(numpy.random.rand(2000, 12), 5)"
     finish(
         "features",
-        f"{table(['Seconds, ours / theirs (MB)', *WEIGHT_KERNELS], rows.values())}\n\n"
+        f"{table(['Seconds, ours / theirs (MB)', *SHAPES], rows.values())}\n\n"
         f"`nearkin --help` takes {best_of_two([*COMMAND, '--help'], None)[0]:.2f} s. With nothing compiled yet, "
         f"a first `Index` query takes {cold([sys.executable, '-c', code]):.1f} s and a first `nearkin demo` "
         f"{cold([*COMMAND, 'demo']):.0f} s. All on {hardware()}.",
