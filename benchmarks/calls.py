@@ -25,7 +25,7 @@ PATIENCE = 1.0  # seconds for which a call is repeated
 
 
 def uncached(model, name):
-    vars(model).pop(name, None)
+    vars(model._fitted).pop(name, None)
     return model
 
 
