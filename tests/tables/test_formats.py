@@ -179,7 +179,7 @@ def test_a_guessed_code_page_is_named(tmp_path):
     [
         (b"\x89nearkin\x01\x00\xff", "is a nearkin model"),
         (b"%PDF-1.7\n\xe2\xe3", "is a PDF"),
-        (gzip.compress(b"SQLite format 3\x00"), "is an SQLite"),
+        (gzip.compress(b"SQLite format 3\x00", mtime=0), "is an SQLite"),
         (b"<!DOCTYPE html><table>", "is an HTML"),
         (zipped(("a.csv", "x"), ("b.csv", "y")), "holds 'a.csv', 'b.csv'"),
         (zipped(("[Content_Types].xml", "x"), ("word/document.xml", "y")), "Office file"),
