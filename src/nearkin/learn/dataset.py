@@ -36,6 +36,17 @@ class Dataset(NamedTuple):
         """The perfect scores: a row's value, or 1 for its class and 0 for the others."""
         return self.y[:, None] == np.arange(self.n_classes) if self.n_classes else self.y[:, None]
 
+    def class_order(self) -> Array:
+        """The columns of `target_matrix` by first appearance, so that the classes' names cannot change any rounding."""
+        return np.argsort(self.target_matrix().argmax(axis=0), kind="stable")
+
+
+def sum_by_source(amounts: Array, sources: Array, n_sources: int) -> Array:
+    """Adds each column of `amounts` to the column that `sources` gives for it."""
+    totals = np.zeros((len(amounts), n_sources))
+    np.add.at(totals.T, sources, amounts.T)
+    return totals
+
 
 def moments(values: Array) -> tuple[float, float]:
     """The mean and the standard deviation, without overflow. A constant has a deviation of 1."""

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nearkin.compiled.jit import Array
+from nearkin.learn.dataset import sum_by_source
 from nearkin.model.calendar import fit_calendar
 from nearkin.tables.columns import Column
 
@@ -49,9 +50,7 @@ class FeatureMap(NamedTuple):
 
     def by_column(self, amounts: Array) -> Array:
         """Sums (rows, features) to (rows, columns)."""
-        totals = np.zeros((len(amounts), len(self.columns)))
-        np.add.at(totals.T, self.sources, amounts.T)
-        return totals
+        return sum_by_source(amounts, self.sources, len(self.columns))
 
 
 def fit_encoders(columns: Sequence[Column], values: Array) -> tuple[Encoder, ...]:

@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.learn.dataset import Dataset
+from nearkin.learn.dataset import Dataset, sum_by_source
 
 
 class Embedding(Protocol):
@@ -44,6 +44,4 @@ class Embedding(Protocol):
 
     def by_feature(self, parts: Array, n_features: int) -> Array:
         """Sums an amount for each row and coordinate."""
-        totals = np.zeros((len(parts), n_features))
-        np.add.at(totals.T, self.features, parts.T)
-        return totals
+        return sum_by_source(parts, self.features, n_features)

@@ -115,8 +115,7 @@ def fit_additive(
     weighted = design * sample_weight.astype(np.float32)[:, None]
     gram = (weighted.T @ design).astype(np.float64)
     gram += np.diag(1e-5 * gram.diagonal())  # outweighs the rounding in float32
-    # Classes are numbered by first appearance, so that their names cannot change the rounding.
-    labels = np.argsort([np.argmax(feature) for feature in dataset.target_matrix().T], kind="stable")
+    labels = dataset.class_order()
     mean, unit = (0.0, 0.0) if dataset.n_classes else moments(dataset.y)
 
     def fit(strength: float) -> AdditiveModel:

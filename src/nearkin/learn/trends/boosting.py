@@ -78,9 +78,8 @@ def _rounds(inputs: Array, targets: Array, weight: Array, constant: Array, count
 def fit_trees(dataset: Dataset, features: Array, n_trees: int | None = None) -> BoostedTrees:
     """On these features, and rows in canonical order. Without `n_trees`, the last rows decide when to stop."""
     mean, unit = (0.0, 0.0) if dataset.n_classes else moments(dataset.y)
-    targets, weight = dataset.target_matrix(), dataset.sample_weight()
-    # Classes go by first appearance and amounts are rounded, so that neither names nor units can steer a split.
-    order = np.argsort(targets.argmax(axis=0), kind="stable")
+    targets, weight, order = dataset.target_matrix(), dataset.sample_weight(), dataset.class_order()
+    # Amounts are rounded, so that their unit cannot steer a split.
     targets = (((targets - mean) / unit).astype(np.float32) if unit else targets[:, order]).astype(float, order="C")
     constant = np.zeros(1) if unit else np.log((weight @ targets + 1) / len(weight))
     inputs, values = _inputs(dataset, features, targets)
