@@ -17,7 +17,7 @@ NOISY = "phoneme", "california_housing"
 
 def nearkin(split):
     model = split.fit_nearkin()
-    model._fitted.calibration = None  # only predictions are scored, and calibrating never changes them
+    model._fitted.main.calibration = None  # only predictions are scored, and calibrating never changes them
     return lambda: model.predict(split.test)["prediction"].to_numpy()
 
 
@@ -67,7 +67,7 @@ def main():
         results[name] = np.array([trial(contender, splits) for contender in (nearkin, catboost, grid_search)])
         print(name, results[name].round(4).tolist(), flush=True)
     names, (_, *totals) = list(results), (seconds := sum(results.values())[:, 1])
-    halves = {"All": names, "Used in development (odd rows)": names[::2], "Held apart (even rows)": names[1::2]}
+    halves = {"All": names, "Used in development (odd rows)": names[::2], "The others (even rows)": names[1::2]}
     ratios = [
         [
             label,

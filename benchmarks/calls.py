@@ -34,8 +34,8 @@ def our_tables(X, y, new, amounts):
     (model := nearkin.fit(frame)).save("ours.nearkin")
     return {
         "inspect": lambda: nearkin.inspect("table.csv"),
-        "fit": lambda: nearkin.fit(frame)._fitted.calibration,
-        "fit(metric=…)": lambda: nearkin.fit(frame, metric="euclidean")._fitted.calibration,
+        "fit": lambda: nearkin.fit(frame)._fitted.contents(),
+        "fit(metric=…)": lambda: nearkin.fit(frame, metric="euclidean")._fitted.contents(),
         "Model.predict": lambda: model.predict(new),
         "Model.predict, one row": lambda: model.predict(row),
         "Model.explain": lambda: model.explain(row),

@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+import timeit
 import warnings
 from pathlib import Path
 from statistics import geometric_mean
@@ -10,19 +11,45 @@ from statistics import geometric_mean
 import lightgbm
 import numpy as np
 import pandas as pd
+import polars as pl
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import nearkin
 from benchmarks.machine import finish, hardware, table
 
+LOSS = "Loss / LightGBM's"
 SIZES = {8: 20, 31: 20, 127: 10}  # leaves, and the least rows in one
 SETTINGS = {"learning_rate": 0.05, "subsample": 0.8, "subsample_freq": 1, "colsample_bytree": 0.7, "reg_lambda": 1}
 
 
+def fit(X, y, facts):
+    return nearkin.fit(X.assign(target_=y), "target_", task=facts["task"])
+
+
+def speed(X, y, new, facts):
+    """Rows a second in a batch, and the milliseconds of one row given as a dict."""
+    model, batch = fit(X[~new], y[~new], facts), X[new].sample(10_000, replace=True, random_state=0)
+    seconds = min(timeit.repeat(lambda: model.predict(batch), number=1, repeat=3))
+    rows = pl.from_pandas(batch[:100]).to_dicts()
+    singles = [timeit.timeit(lambda row=row: model.predict(row), number=1) for row in rows]
+    return {"Rows / s": len(batch) / seconds, "One row, ms": 1000 * np.median(singles)}
+
+
+def promise(X, y, new, facts):
+    """How `evaluate` and the intervals at level 0.9 fare on the future."""
+    found, truth = fit(X[~new], y[~new], facts).predict(X[new], level=0.9), y[new]
+    promised = nearkin.evaluate(X[~new].assign(target_=y[~new]), "target_", task=facts["task"]).rmse
+    covered = (found["low"].to_numpy() <= truth) & (truth <= found["high"].to_numpy())
+    return {
+        "Promised / real error": promised / np.sqrt(np.mean((found["prediction"].to_numpy() - truth) ** 2)),
+        "Covered": covered.mean(),
+        "Covered or `unusual`": np.mean(covered | found["unusual"].is_not_null().to_numpy()),
+    }
+
+
 def ours(X, y, new, facts):
-    model = nearkin.fit(X[~new].assign(target_=y[~new]), "target_", task=facts["task"])
-    answers = model.predict(X[new])
+    answers = fit(X[~new], y[~new], facts).predict(X[new])
     if facts["task"] == "regression":
         return answers["prediction"].fill_null(y[~new].mean()).to_numpy()  # a row with nothing usable gets no answer
     names = (f"probability_{label}" for label in range(y.max() + 1))
@@ -63,7 +90,7 @@ def rival(X, y, new, facts):
 
 
 def compare(path, facts):
-    """Our loss over the rival's, and the CPU seconds of each."""
+    """Our loss over the rival's, the CPU seconds of each, and our speed or, on the future, our promises."""
     X = pd.read_parquet(path)
     y, classes = X.pop(facts["target"]), facts["task"] == "classification"
     y = pd.factorize(y, sort=True)[0] if classes else y.to_numpy(float)
@@ -74,21 +101,23 @@ def compare(path, facts):
         start = time.process_time()
         losses.append(np.linalg.norm(contender(X, y, new, facts) - truth))
         seconds.append(time.process_time() - start)
-    return losses[0] / losses[1], *seconds
+    figures = {LOSS: losses[0] / losses[1], "nearkin, CPU s": seconds[0], "LightGBM, CPU s": seconds[1]}
+    return figures | (promise if dated else speed)(X, y, new, facts)
 
 
 def section(folder):
-    results, refused = {}, []
-    for name, facts in json.loads((folder / "index.json").read_text()).items():
-        try:
-            results[name] = compare(folder / f"{name}.parquet", facts)
-        except nearkin.InputError:
-            refused.append(name)
-    ratios, mine, theirs = zip(*results.values(), strict=True)
-    results["**All**"] = geometric_mean(ratios), sum(mine), sum(theirs)
-    rows = [[name, f"{ratio:.3f}", f"{a:.1f}", f"{b:.1f}"] for name, (ratio, a, b) in results.items()]
-    header = [f"Table in `{folder.name}/`", "Loss / LightGBM's", "nearkin, CPU s", "LightGBM, CPU s"]
-    return table(header, rows) + (f"\n\nnearkin refuses {', '.join(refused)}." if refused else "")
+    tables = json.loads((folder / "index.json").read_text())
+    results = pd.DataFrame({name: compare(folder / f"{name}.parquet", facts) for name, facts in tables.items()}).T
+    overall = {LOSS: geometric_mean, "Rows / s": geometric_mean, "One row, ms": geometric_mean}
+    results.loc["**All**"] = [
+        overall.get(name, sum if "CPU" in name else np.mean)(figures) for name, figures in results.items()
+    ]
+    styles = [
+        "{:,.0f}" if "Rows" in name else "{:.1f}" if name.endswith("s") and name != LOSS else "{:.3f}"
+        for name in results
+    ]
+    rows = [[name, *map(str.format, styles, figures)] for name, figures in results.iterrows()]
+    return table([f"Table in `{folder.name}/`", *results], rows)
 
 
 def main():

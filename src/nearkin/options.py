@@ -51,19 +51,23 @@ class Options(ReadOptions):
     task: Literal["classification", "regression"] | None = _option("Whether the target holds classes or amounts.")
     ignore: Sequence[str | int] = _option("A column to leave out. There may be several.", ())
     id: Sequence[str | int] = _option("A column that names the rows. There may be several.", ())
-    kind: Sequence[str] = _option("COLUMN=number, category or date. There may be several.", ())
+    kind: Sequence[str] = _option("COLUMN=number, category, date or text. There may be several.", ())
     group: str | int | None = _option("A column of subjects, whose rows are held out together.")
+    time: str | int | None = _option("A column of dates or numbers that orders the rows. Later rows are held out.")
+    shuffle: bool = _option("The rows are independent, whatever their dates and subjects.", False)
     k: int | None = _option("The number of neighbours that vote.")
     radius: float | None = _option("Let all rows within this distance vote instead.")
     metric: str | None = _option("A fixed distance, such as euclidean or manhattan, in place of the learned one.")
     weights: Weights | None = _option("How a vote fades with distance.")
     scale: Scale | None = _option("A fixed scaling of the numbers, in place of the learned one.")
     plain: bool = _option("The textbook method: unscaled, Euclidean, k = 5, one vote each.", False)
-    balanced: bool = _option("Give every class the same total weight.", False)
+    balanced: bool = _option("Decide as if every class were equally common.", False)
+    cost: Sequence[str] = _option("CLASS=N: missing this class costs N ordinary mistakes. There may be several.", ())
+    order: Sequence[str] = _option("The classes from least to most, such as S,M,L.", ())
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in "ignore", "id", "kind":
+        for name in "ignore", "id", "kind", "cost", "order":
             value = getattr(self, name)
             if isinstance(value, dict):
                 value = [f"{column}={kind}" for column, kind in value.items()]
@@ -78,6 +82,8 @@ class Options(ReadOptions):
             raise InputError(f"k must be a whole number that is 1 or more, not {self.k!r}.")
         if self.radius is not None and not (isinstance(self.radius, Real) and 0 <= self.radius < 1e300):
             raise InputError(f"radius must be a number that is 0 or more, not {self.radius!r}.")
+        if self.shuffle and (self.time is not None or self.group is not None):
+            raise InputError("shuffle says that the rows are independent, so it cannot go with a time or a group.")
         if self.k is not None and self.radius is not None:
             raise InputError("Give either k or a radius, not both.")
         if not isinstance(self.metric, str | None):
@@ -111,6 +117,8 @@ class Keywords(ReadKeywords, total=False):
     id: Sequence[str | int] | int
     kind: Sequence[str] | dict[str, str]
     group: str | int | None
+    time: str | int | None
+    shuffle: bool
     k: int | None
     radius: float | None
     metric: str | None
@@ -118,6 +126,8 @@ class Keywords(ReadKeywords, total=False):
     scale: Scale | None
     plain: bool
     balanced: bool
+    cost: Sequence[str] | dict[Any, float]
+    order: Sequence[Any]
 
 
 def documented(options: type[ReadOptions]) -> Callable[[Function], Function]:

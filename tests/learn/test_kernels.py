@@ -23,7 +23,7 @@ def test_the_gradient_is_that_of_the_soft_vote_loss(classes, squares, random):
         raw = (votes * neighbour_y).sum(axis=1) / votes.sum(axis=1)
         return -np.log(raw + 0.02).mean() if classes else np.log(((raw - targets) ** 2).mean()) / 2
 
-    batch = nca.make_batch(anchors, neighbours, targets.astype(float), np.ones(40), classes)
+    batch = nca.make_batch(anchors, neighbours, targets.astype(float), classes)
     slopes = nca.gradient(points, squares, classes, batch)
     nudge = 1e-6 * np.sign(slopes).astype(float)
     assert (slopes * nudge).sum() == pytest.approx((loss(points + nudge) - loss(points - nudge)) / 2, rel=0.03)

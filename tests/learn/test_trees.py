@@ -44,7 +44,7 @@ def test_predictions_are_those_of_a_plain_walk_and_changes_add_up(seed, classes)
 def test_the_first_split_is_the_best_and_leaves_take_newtons_step(seed):
     random = np.random.default_rng(seed)
     X, gradients = random.integers(40, size=(200, 3)).astype(float), random.normal(size=(200, 2))
-    nodes = TreeGrower(X, 2).grow(gradients, np.ones((200, 2)), np.arange(200), np.arange(3))
+    nodes = TreeGrower(X, 2, 31).grow(gradients, np.ones((200, 2)), np.arange(200), np.arange(3))
 
     def merit(left):
         sides = [(gradients[side].sum(axis=0) ** 2).sum() / (side.sum() + 1) for side in (left, ~left)]

@@ -35,11 +35,11 @@ def test_calendar_parts_are_those_of_the_calendar():
     dates = pl.Series(np.datetime64("1965-01-01") + np.arange(0, 30_000, 13))
     days = dates.to_physical().to_numpy().astype(float)
     calendar = fit_calendar(0, days)
-    parts = dict(zip(calendar.parts, calendar.transform(days).T, strict=True))
+    parts = dict(zip(calendar.parts, calendar.transform(days, None, "when").T, strict=True))
     assert "time of day" not in parts
     assert parts["weekday"].tolist() == (dates.dt.weekday() - 1).to_list()
     assert set(parts["day of year"][((dates.dt.month() == 12) & (dates.dt.day() == 25)).to_numpy()]) == {299}
-    assert np.isnan(calendar.transform(np.array([np.nan]))).all()
+    assert np.isnan(calendar.transform(np.array([np.nan]), None, "when")).all()
 
 
 @pytest.mark.parametrize("levels", [32, 101, 600])
@@ -60,7 +60,7 @@ def test_thresholds_are_learned_by_trees_that_add_up_and_survive_saving(classes,
     y = (X[:, 0] > 0.37) * (X[:, 1] > 0.41) + (X[:, 2] < 0.23) * (X[:, 3] > 0.55)
     frame = pl.DataFrame(X).with_columns(y=y.astype(float))
     model = nearkin.fit(frame[:3000], task="classification" if classes else "regression")
-    assert BoostedTrees in map(type, model._fitted.ensemble.trends)
+    assert BoostedTrees in map(type, model._fitted.main.ensemble.trends)
     assert rmse(model, frame[3000:]) < 0.12
     why = model.explain(frame[-1])
     assert why.vote + sum(why.adjustments.values()) + why.limit == pytest.approx(why.total, abs=1e-4)
@@ -73,7 +73,7 @@ def test_trees_depend_on_no_order_and_no_unit(random):
     frame = pl.DataFrame(X).with_columns(y=5.0 * ((X[:, 0] > 0.3) & (X[:, 1] < 0.1)) + random.normal(size=2100) / 9)
     other = frame.with_columns(pl.col("column_0") * 2.54 + 7)[:, [2, 0, 3, 1, 4]]
     model, shuffled = nearkin.fit(frame[:2000]), nearkin.fit(other[:2000].reverse())
-    assert BoostedTrees in map(type, model._fitted.ensemble.trends)
+    assert BoostedTrees in map(type, model._fitted.main.ensemble.trends)
     found = model.predict(frame[2000:])["prediction"], shuffled.predict(other[2000:])["prediction"]
     np.testing.assert_allclose(*found, atol=1e-3)
 
@@ -92,7 +92,7 @@ def test_many_categories_cost_few_coordinates_and_still_count(random):
     y = random.normal(size=30)[levels[0]] + random.normal(size=30)[levels[1]]
     frame = pl.DataFrame({f"c{at}": np.char.add("level ", row.astype(str)) for at, row in enumerate(levels)} | {"y": y})
     model = nearkin.fit(frame[:1000])
-    learned = [each.embedding for each in model._fitted.ensemble.components if each.embedding.learned]
+    learned = [each.embedding for each in model._fitted.main.ensemble.components if each.embedding.learned]
     assert max(len(embedding.features) for embedding in learned) <= 60 * 6
     assert rmse(model, frame[1000:]) < 0.4 * y.std()
 
@@ -103,6 +103,6 @@ def test_intervals_keep_their_level_though_trees_fit_their_own_rows_too_well(ran
         y=np.floor(X[:, 0] * 3) * np.floor(X[:, 1] * 3) * (X[:, 2] > 0.3) + random.normal(size=6000) / 4
     )
     model = nearkin.fit(frame[:3000])
-    assert BoostedTrees in map(type, model._fitted.ensemble.trends)
+    assert BoostedTrees in map(type, model._fitted.main.ensemble.trends)
     found = model.predict(frame[3000:], level=0.9)
     assert frame["y"][3000:].is_between(found["low"], found["high"]).mean() > 0.88

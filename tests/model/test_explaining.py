@@ -6,9 +6,12 @@ import pytest
 from samples import mixed
 
 import nearkin
+from nearkin.learn.candidates import candidates, plain_embeddings
 from nearkin.learn.ensemble import Component, ComponentKNN, Ensemble
 from nearkin.learn.fitting import Hyperparameters
-from nearkin.learn.selection import Fit, ModelSelection, candidates, plain_embeddings
+from nearkin.learn.holdout import Holdout
+from nearkin.learn.selection import Fit, ModelSelection
+from nearkin.learn.trends.fitter import TrendKind
 from nearkin.model.fitted import FittedModel
 from nearkin.model.model import Model
 
@@ -45,13 +48,15 @@ def test_every_way_to_vote_adds_up_in_every_space(classes, coarse, random):
     )
     frame = frame.drop("noise", "shop", "b").with_columns(pl.col("a").round(1)) if coarse else frame
     training = nearkin.fit(frame[:400], "target", kind={} if coarse else {"shop": "category"}, k=5)._fitted.training
-    dataset, order = training.dataset, training.feature_order
-    _, learned, trends = ModelSelection(dataset, order, 1).fit_rows(np.arange(400), (1.0,))
+    dataset, order = training.dataset, training.problem().feature_order
+    _, learned, trends, *_ = ModelSelection(dataset, order, Holdout(), 1).fit_parts(
+        np.arange(400), [TrendKind(False, False)]
+    )
     for embedding in (*learned, *plain_embeddings(dataset, order)):
-        learners = candidates(embedding, len(trends))
+        learners = candidates(embedding, trends)
         component = Component(embedding, tuple(each._replace(weight=1 / len(learners)) for each in learners))
         fitted = FittedModel(training, Fit(Ensemble((component,), tuple(trends))))
-        fitted.calibration = None
+        fitted.main.calibration = None
         model = Model(fitted)
         for row in frame[399:].to_dicts():
             why = model.explain(row)
@@ -85,14 +90,14 @@ def test_explaining_searches_once_in_each_embedding(random, monkeypatch):
     model.predict(frame[0], level=0.8)  # calibrates
     monkeypatch.setattr(ComponentKNN, "search", lambda knn, *rest: searched.append(knn) or search(knn, *rest))
     model.explain(frame[0], level=0.8)
-    assert searched == model._fitted.predictor.knns
+    assert searched == model._fitted.main.predictor.knns
 
 
 def test_a_column_that_becomes_several_features_is_shown_as_one(random):
     class Phase:
         column, width = 0, 2
 
-        def transform(self, values):
+        def transform(self, values, cells, name):
             return np.column_stack([np.sin(values), np.cos(values)])
 
     angle = random.uniform(0, 3000, 400)
@@ -101,6 +106,45 @@ def test_a_column_that_becomes_several_features_is_shown_as_one(random):
     model = Model(FittedModel(training.ordered))
     why = model.explain({"angle": 1000.0, "noise": 0})
     assert why.prediction == pytest.approx(np.sin(1000), abs=0.05)
-    assert set(why.adjustments) <= {"angle", "noise"}
+    assert set(why.adjustments) <= {"angle", "noise", "(local pattern)"}
     assert_adds_up(why, 1)
     assert model.importance["angle"] > 0.9
+
+
+def right_signs(model, rows, column):
+    """Whether each adjustment shown raises a neighbour that has more of the column."""
+    return [
+        (neighbour.adjustments[column] > 0) == (float(neighbour.values[column]) > float(why.row[column]))
+        for why in map(model.explain, rows.to_dicts())
+        for neighbour in why.neighbours
+        if column in neighbour.adjustments
+    ]
+
+
+@pytest.mark.parametrize("count", [300, 2000])
+def test_an_adjustment_has_the_sign_of_a_weak_monotone_effect(count, random):
+    year, km, noise = (
+        random.integers(10, size=count),
+        random.uniform(0, 200, count).round(),
+        random.normal(size=(2, count)),
+    )
+    frame = pl.DataFrame({"year": year, "km": km, "idle": noise[0], "y": 8 * year - km / 20 + 10 * noise[1]})
+    signs = right_signs(nearkin.fit(frame[40:]), frame[:40], "km")
+    assert len(signs) > 100
+    assert np.mean(signs) >= 0.95
+
+
+def test_a_car_with_more_km_is_adjusted_up(data):
+    cars = pl.read_csv(data / "jobs" / "cars.csv")
+    signs = right_signs(nearkin.fit(cars[60:], "selling_price"), cars[:60], "km_driven")
+    assert len(signs) > 100
+    assert np.mean(signs) >= 0.95
+
+
+def test_distances_are_shown_only_in_the_order_of_the_votes(random):
+    frame = pl.DataFrame(mixed(random, 330))
+    for options in {}, {"k": 9, "weights": "distance"}:
+        for why in map(nearkin.fit(frame[:300], **options).explain, frame[300:].to_dicts()):
+            distances = [neighbour.distance for neighbour in why.neighbours]
+            assert ("distance" in repr(why)) == (distances == sorted(distances))
+            assert (f"A plus is towards {why.prediction}" in repr(why)) == bool(why.adjustments)

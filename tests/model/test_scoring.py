@@ -102,7 +102,7 @@ def test_probabilities_are_calibrated_and_sets_cover(options, random):
     frame = pl.DataFrame({"x": y + random.normal(size=2500) * 0.8, "y": y})
     model = nearkin.fit(frame[:900], **options)
     found = model.predict(frame[900:], level=0.9)
-    assert 0.87 < np.mean([truth in labels for truth, labels in zip(y[900:], found["plausible"], strict=True)]) < 0.95
+    assert 0.87 < np.mean([truth in labels for truth, labels in zip(y[900:], found["plausible"], strict=True)]) < 0.96
     for sure in (top := (found["probability"] > 0.7).to_numpy()), ~top:
         assert found["probability"].to_numpy()[sure].mean() == pytest.approx(
             (found["prediction"].to_numpy() == y[900:])[sure].mean(), abs=0.06

@@ -133,3 +133,14 @@ def test_the_error_against_k_is_drawn_in_any_unit(unit, random):
     x, y = random.normal(size=(2, 40))
     ours, usual = (nearkin.plot({"x": x, "y": y * size}, figure="k").axes[0].lines[0].get_ydata() for size in (unit, 1))
     assert ours / unit == pytest.approx(usual)
+
+
+def test_figures_have_longitude_across_plain_ticks_and_no_flattening_stray(random):
+    lat, lon = random.uniform(30, 40, 200), random.uniform(-120, -110, 200)
+    table = {"latitude": lat, "longitude": lon, "price": np.append(9e9, (lat - lon)[1:] * 1e4)}
+    axes = nearkin.plot(model := nearkin.fit(table, plain=True)).axes[0]
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("longitude", "latitude")
+    axes = nearkin.plot(model, figure="errors").axes[0]
+    assert axes.get_xlim()[1] < 2e6
+    assert "not shown" in axes.texts[0].get_text()
+    assert axes.xaxis.get_major_formatter()(1.5e6) == "1.5M"

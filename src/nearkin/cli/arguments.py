@@ -67,9 +67,9 @@ def open_new(
 
 def _ask(column: Column, schema: Schema, reading: ReadOptions) -> str:
     hint = (
-        ", ".join(column.levels[:6]) + ", ..." * (len(column.levels) > 6)
-        or f"{column.show(column.low)} to {column.show(column.high)}"
+        ", ".join(column.levels[:6]) + ", ..." * (len(column.levels) > 6) if column.kind == "category" else column.kind
     )
+    hint = hint if column.is_coded else f"{column.show(column.low)} to {column.show(column.high)}"
     while True:
         with paused():
             say(f"{column.name} ({hint})? ", end="")
@@ -105,5 +105,5 @@ def fitted(source: FittedModel | Cells, options: Options, new: Cells | None = No
         conform(new.take(slice(0)), training.schema, options)  # a missing column is named before the wait, not after
     say_notes(training.notes)
     model = FittedModel(training)
-    say(*decisions(training, model.ensemble))
+    say(*decisions(training, model.main.ensemble))
     return model

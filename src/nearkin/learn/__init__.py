@@ -15,20 +15,26 @@ Embeddings (`embeddings/`): the spaces in which neighbours are looked for
 
 Adjustments: f
     A *trend* (`trends/`) is one function for all queries. `additive` is a generalised additive model on the same
-    splines, and `trees` are gradient-boosted ones, fitted by `boosting` and `growing`. `kriging` is no trend: it fits f
-    anew through each query's own neighbours, by ordinary kriging.
+    splines, and `trees` are gradient-boosted ones, fitted by `boosting` and `growing`. `transformed` puts one on a
+    logarithmic scale or lets it drift on in time, and `fitter` fits them all. `kriging` is no trend: it fits f anew
+    through each query's own neighbours, by ordinary kriging.
 
 The ensemble (`ensemble`)
     A *base learner* is a vote rule with its adjustments. A *component* is an embedding with its base learners, which
     share one search. An *ensemble* is a weighted sum of components.
 
 Choosing (`fitting`, `selection`)
-    `fitting` obeys what the user has set. For the rest, `selection` fits embeddings and trends without a fold, scores
-    every candidate on that fold, and passes the scores to `ensemble_selection` (Caruana et al., 2004).
+    `fitting` obeys what the user has set. For the rest, `selection` fits embeddings and trends without a fold of
+    the `holdout`. `candidates` scores each on that fold, with the `voters` that it allows, and passes the scores to
+    `ensemble_selection` (Caruana et al., 2004).
 
 After fitting
-    `folds` predicts held-out rows. From those, `calibration` makes probabilities and conformal sets and intervals, and
-    `audit` finds doubtful labels. `novelty` flags strange queries, and `attribution` takes a prediction apart.
+    `folds` predicts held-out rows. From those, `calibration` makes probabilities, `conformal` sets and intervals, and
+    `audit` finds doubtful labels. `novelty` flags strange queries, `attribution` takes a prediction apart, and
+    `effects` says which of its parts the rows bear out.
+
+Text and vectors
+    `terms` makes TF-IDF vectors, and `projection` turns those or the user's own into a few features.
 
 Every sample and fold follows the canonical order of `dataset`, so shuffling a table changes nothing. A *feature* is a
 column of `Dataset.X`; `model/features.py` knows which of the user's columns each one came from.

@@ -7,16 +7,19 @@ from nearkin.learn.dataset import Dataset, moments
 from nearkin.learn.embeddings.standard import fit_standard
 from nearkin.learn.ensemble import RawPrediction
 from nearkin.learn.fitting import Hyperparameters, Problem, fit_ensemble
-from nearkin.learn.folds import cross_predict, make_folds, predict_out_of_fold
+from nearkin.learn.folds import cross_predict, predict_out_of_fold
+from nearkin.learn.holdout import Fold
 from nearkin.learn.selection import FoldModel
 from nearkin.search import Index
 from nearkin.search.grouped import GroupedSearch
 from nearkin.vote.lof import LocalOutlierScores
+from nearkin.vote.neighbourhoods import NO_ROWS
 
 _NEIGHBOURS = 20
 _ISOLATED = 2.5  # a local outlier factor
 _FAR_OFF = 6.0  # times the usual error
 _GIVES_AWAY = 0.97  # of the error of guessing
+_FEW_LOST, _ODD_SHARE = 5, 0.15
 _SAMPLE = 20_000
 
 
@@ -29,26 +32,35 @@ def _margins(scores: Array, labels: Array) -> Array:
 
 def _by_the_others(problem: Problem) -> RawPrediction:
     """Each row's prediction by the vote of all other rows, or with subjects, of the other folds' subjects."""
-    if problem.subjects is None:
-        ensemble, fold_models = fit_ensemble(problem, fold_models="all")
-        everyone = [FoldModel(np.arange(len(problem.dataset.y)), ensemble)]
-        rows, raw = predict_out_of_fold(problem.dataset, fold_models or everyone, "Checking the targets")
+    ensemble, fold_models = fit_ensemble(problem, fold_models="only")
+    if fold_models or problem.holdout.split == "shuffled":
+        everyone = [FoldModel(Fold(NO_ROWS, np.arange(len(problem.dataset.y))), ensemble)]
+        held_out = predict_out_of_fold(problem, fold_models or everyone, "Checking the targets")
     else:
-        rows, raw = cross_predict(problem, make_folds(problem, 5), "Checking the targets")
-    return raw.take(np.argsort(rows))
+        held_out = cross_predict(problem, problem.holdout.folds(problem.dataset, 5), "Checking the targets")
+    return held_out.raw.take(np.argsort(held_out.rows))
+
+
+def _is_odd_for_its_class(scores: Array, labels: Array) -> Array:
+    """Most rows of a class that is rare or hard to tell lose the vote. Only those with its lowest scores are odd."""
+    own, odd = np.nan_to_num(scores[np.arange(len(labels)), labels]), np.ones(len(labels), bool)
+    lost = _margins(scores, labels) > 0
+    for label in np.flatnonzero(np.bincount(labels, lost) > np.maximum(np.bincount(labels) / 2, _FEW_LOST)):
+        rows = np.flatnonzero(labels == label)
+        odd[rows] = own[rows] < np.quantile(own[rows], _ODD_SHARE)
+    return odd
 
 
 def label_issues(problem: Problem) -> list[tuple[int, float, float]]:
     """Rows that the others contradict: the row, what they expect, and the margin or multiple of the usual error."""
     dataset, truth = problem.dataset, problem.dataset.y
-    if len(truth if problem.subjects is None else np.unique(problem.subjects)) < 2:
+    if not problem.holdout.folds(dataset, 2):
         return []
     raw = _by_the_others(problem)
     if dataset.n_classes:
-        expected, bar, doubt = raw.labels, 0.0, _margins(raw.scores, truth)
-        if (
-            problem.settings.learns_metric
-        ):  # a plain vote errs in other ways, so if it is nearly as good, it steadies the ranking
+        expected, bar, doubt = raw.labels, 0.0, _margins(raw.scores, truth) * _is_odd_for_its_class(raw.scores, truth)
+        # A plain vote errs in other ways, so if it is nearly as good, it steadies the ranking.
+        if problem.settings.learns_metric:
             plain = _by_the_others(problem._replace(settings=Hyperparameters(metric="euclidean")))
             if (plain.labels != truth).sum() < 1.5 * (expected != truth).sum():
                 doubt = np.where(doubt > 0, np.maximum((doubt + _margins(plain.scores, truth)) / 2, 1e-9), doubt)

@@ -17,20 +17,9 @@ class Dataset(NamedTuple):
     n_levels: tuple[int, ...]  # of each feature; 0 for numbers
     y: Array  # class numbers, or values
     n_classes: int  # 0 for regression
-    balanced: bool = False
 
     def take(self, rows: Array | slice) -> "Dataset":
         return self._replace(X=self.X[rows], y=self.y[rows])
-
-    def without(self, rows: Array) -> "Dataset":
-        return self.take(np.delete(np.arange(len(self.y)), rows))
-
-    def sample_weight(self) -> Array:
-        """With a mean of 1."""
-        if not (self.balanced and self.n_classes):
-            return np.ones(len(self.y))
-        weights: Array = 1 / np.bincount(self.y)[self.y]
-        return weights / float(weights.mean())
 
     def target_matrix(self) -> Array:
         """The perfect scores: a row's value, or 1 for its class and 0 for the others."""
@@ -38,7 +27,10 @@ class Dataset(NamedTuple):
 
     def class_order(self) -> Array:
         """The columns of `target_matrix` by first appearance, so that the classes' names cannot change any rounding."""
-        return np.argsort(self.target_matrix().argmax(axis=0), kind="stable")
+        firsts = np.zeros(self.n_classes or 1, int)
+        if self.n_classes:
+            firsts[self.y[::-1]] = np.arange(len(self.y))[::-1]
+        return np.argsort(firsts, kind="stable")
 
 
 def sum_by_source(amounts: Array, sources: Array, n_sources: int) -> Array:

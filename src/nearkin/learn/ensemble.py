@@ -41,6 +41,7 @@ class Ensemble(NamedTuple):
 
     components: tuple[Component, ...]
     trends: tuple[Trend, ...] = ()
+    balanced: bool = False  # each class's rows have the same total vote; only in a model file of version 1
 
 
 class RawPrediction(NamedTuple):
@@ -61,11 +62,21 @@ class RawPrediction(NamedTuple):
 class ComponentKNN:
     """The training rows in one embedding. `trends` holds each trend's values on them."""
 
-    def __init__(self, embedding: Embedding, dataset: Dataset, trends: Sequence[Array], threads: int | None) -> None:
+    def __init__(
+        self,
+        embedding: Embedding,
+        dataset: Dataset,
+        trends: Sequence[Array],
+        threads: int | None,
+        balanced: bool = False,
+    ) -> None:
         self.embedding, self._threads = embedding, threads
         self.index = GroupedSearch(Index(embedding.transform(dataset.X), embedding.metric, threads=threads))
         self.unweighted = WeightedIndex(self.index)  # k counts rows, even where classes are balanced
-        self.weighted = WeightedIndex(self.index, dataset.sample_weight()) if dataset.balanced else self.unweighted
+        self.weighted = self.unweighted
+        if balanced:
+            weights = 1 / np.bincount(dataset.y)[dataset.y]
+            self.weighted = WeightedIndex(self.index, weights / float(weights.mean()))
         self.aggregator: ClassVote | WeightedMean
         if dataset.n_classes:
             self.aggregator = ClassVote(self.weighted, dataset.y, dataset.n_classes)
@@ -118,13 +129,13 @@ class Predictor:
     def __init__(
         self, ensemble: Ensemble, dataset: Dataset, threads: int | None, like: "Predictor | None" = None
     ) -> None:
-        """`like` is a predictor on the same rows. If it has the same trends, its indexes are used again."""
+        """If `like` has the same rows and trends, its indexes are used again."""
         self.ensemble, self.dataset = ensemble, dataset
-        like = like if like and like.ensemble.trends is ensemble.trends else None
+        like = like if like and like.dataset is dataset and like.ensemble.trends is ensemble.trends else None
         self.trends: list[Array] = like.trends if like else [trend.predict(dataset.X) for trend in ensemble.trends]
         built = {id(knn.embedding): knn for knn in like.knns} if like else {}
         self.knns: list[ComponentKNN] = [
-            built.get(id(embedding)) or ComponentKNN(embedding, dataset, self.trends, threads)
+            built.get(id(embedding)) or ComponentKNN(embedding, dataset, self.trends, threads, ensemble.balanced)
             for embedding, _ in ensemble.components
         ]
         self.main, self._rule = self.knns[0], ensemble.components[0].learners[0].rule
@@ -135,7 +146,9 @@ class Predictor:
             mean, self._unit = moments(residuals)
             standard = (residuals - mean) / self._unit
             self._moments = WeightedMean(self.main.weighted, np.hstack([standard, standard**2]))
-            self.limits = dataset.y.min(), dataset.y.max()
+            self.limits = least, most = dataset.y.min(), dataset.y.max()
+            if any(trend.extrapolates for at, trend in enumerate(ensemble.trends) if at in used):
+                self.limits = 0 if least >= 0 else -math.inf, 0 if most <= 0 else math.inf
         hits = len(dataset.y) / 16 if self._rule.k == math.inf else self._rule.k
         self.block = 1 + int(HITS_AT_ONCE // max(hits, dataset.n_classes, len(self.main.embedding.features) / 8))
 

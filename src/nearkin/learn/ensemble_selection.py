@@ -10,37 +10,61 @@ from nearkin.vote.tuning import best
 
 _PICKS = 8
 _MOST_EMBEDDINGS = 2
-_SHARPNESS = np.array([1, 1.5, 2.2, 3.3], np.float32)
+_SEARCH, _SOLVE = 0.006, 0.002  # the share of the loss that one more search, or kriging system, must remove
+_SHARPNESS = np.array([1, 1.5, 2.2, 3.3, 5], np.float32)
 
 
-def select_ensemble(scores: Sequence[Array], embeddings: Array, held_out: Dataset) -> Array:
-    """Each candidate's weight, from its scores on the held-out rows and the number of its embedding.
+class Scoreboard:
+    """Some candidates' errors on held-out rows, from which those of any blend follow."""
 
-    Earlier ones win ties.
-    """
-    sample_weight, counts = held_out.sample_weight().astype(np.float32), np.zeros(len(scores))
-    mean, unit = (0.0, 1.0) if held_out.n_classes else moments(held_out.y)
-    table = np.array([((score - mean) / unit).T for score in scores], np.float32)
-    truth = (
-        held_out.target_matrix().T
-        if held_out.n_classes
-        else ((held_out.target_matrix().T - mean) / unit).astype(np.float32)
-    )
-    if held_out.n_classes:
-        right, table = (table * truth).sum(axis=1), np.where(truth, np.float32(-9), table)
-    for picks in range(1, _PICKS + 1):
-        chosen = counts.astype(np.float32)
-        sums = table + np.einsum("m,mcq->cq", chosen, table)
-        if held_out.n_classes:
-            # Only the winner counts, so the loss is a squared hinge on its margin, at whichever sharpness suits best.
-            margins = (right + np.einsum("m,mq->q", chosen, right) - sums.max(axis=1)) / picks
-            losses = np.min(
-                [(np.square((1 - sharp * margins).clip(0, 2)) * sample_weight).sum(axis=1) for sharp in _SHARPNESS],
-                axis=0,
+    def __init__(self, scores: Sequence[Array], held_out: Dataset, row_weights: Array) -> None:
+        truth, unit = held_out.target_matrix().T, 1.0 if held_out.n_classes else moments(held_out.y)[1]
+        self.errors = np.array([(score.T - truth) / unit for score in scores], np.float32)
+        self._row_weights = row_weights.astype(np.float32)
+        flat = (self.errors * np.sqrt(row_weights)).reshape(len(scores), -1)
+        self._products, self._classify = flat @ flat.T, bool(held_out.n_classes)
+        if self._classify:
+            self._own, self._others = (
+                (self.errors * truth).sum(axis=1) + 1,
+                np.where(truth, np.float32(-9), self.errors),
             )
-        else:
-            losses = np.square(sums[:, 0] / picks - truth[0]).sum(axis=1)
-        used = np.unique(embeddings[counts > 0])
-        allowed = np.flatnonzero(np.isin(embeddings, used) | (len(used) < _MOST_EMBEDDINGS))
+
+    def _margins(self, weights: Array, more: float) -> Array:
+        weights, gain = weights.astype(np.float32), np.float32(more)
+        others = (gain * self._others + np.einsum("m,mcq->cq", weights, self._others)).max(axis=1)
+        margins: Array = gain * self._own + np.einsum("m,mq->q", weights, self._own) - others
+        return margins
+
+    def fewest_mistakes(self) -> int:
+        """Of any one candidate for classes."""
+        return int((self._margins(np.zeros(len(self.errors)), 1) <= 0).sum(axis=1).min())
+
+    def losses(self, weights: Array, more: float = 0) -> Array:
+        """Of the blend with these weights, once each candidate in turn has gained `more`.
+
+        That is the squared error. For classes, where the answer needs only the right winner, it is the geometric mean
+        of that and a squared hinge on the winner's margin, at whichever sharpness suits best.
+        """
+        across = self._products @ weights
+        squares: Array = (weights @ across + 2 * more * across + more**2 * self._products.diagonal()).clip(0)
+        if not self._classify:
+            return squares
+        margins = self._margins(weights, more)
+        hinges = np.min(
+            [np.square((1 - sharp * margins).clip(0, 2)) @ self._row_weights for sharp in _SHARPNESS], axis=0
+        )
+        losses: Array = np.sqrt(hinges * squares)
+        return losses
+
+
+def select_ensemble(board: Scoreboard, embeddings: Array, nuggets: Array) -> Array:
+    """Each candidate's weight, given the number of its embedding, and its nugget. Earlier ones win ties."""
+    counts = np.zeros(len(embeddings))
+    same_search = embeddings[:, None] == embeddings
+    same_system = same_search & (nuggets[:, None] == nuggets)
+    for picks in range(1, _PICKS + 1):
+        searched, solved = same_search[counts > 0].any(axis=0), same_system[counts > 0].any(axis=0) | (nuggets == 0)
+        losses = board.losses(counts / picks, 1 / picks) * (1 + _SEARCH * ~searched + _SOLVE * ~solved)
+        allowed = np.flatnonzero(searched | (len(set(embeddings[counts > 0])) < _MOST_EMBEDDINGS))
         counts[allowed[best(losses[allowed])]] += 1
     return counts / _PICKS

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.learn.ensemble import Predictor, RawPrediction
+from nearkin.learn.ensemble import ComponentKNN, Predictor, RawPrediction
+from nearkin.learn.holdout import Holdout
 
 _SAMPLE, _LEAST_ROWS = 1000, 30  # for the distance
+_FOLDS = 3
 _BEYOND = 0.5  # of a feature's range; more for few rows, whose range says less
-_FAR = 3.0  # times the largest distance from a training row to its nearest
+_FAR = 3.0  # times the largest distance from a held-out row to its nearest
 
 
 class NoveltyBounds(NamedTuple):
@@ -29,13 +31,18 @@ class NoveltyBounds(NamedTuple):
         return features
 
 
-def fit_novelty(predictor: Predictor) -> NoveltyBounds:
+def fit_novelty(predictor: Predictor, holdout: Holdout) -> NoveltyBounds:
     X, main = predictor.dataset.X, predictor.main
     lows, highs = np.fmin.reduce(X), np.fmax.reduce(X)
     slack = np.where(
         np.array(predictor.dataset.n_levels) > 0, np.nan, (highs / 2 - lows / 2) * 2 * (_BEYOND + 5 / len(X))
     )
-    rows = np.arange(0, len(X), 1 + len(X) // _SAMPLE)
-    found = main.unweighted.search(main.embedding.transform(X[rows]), 1, exclude=rows)
+    if holdout.split == "shuffled":
+        rows = np.arange(0, len(X), 1 + len(X) // _SAMPLE)
+        found = main.unweighted.search(main.embedding.transform(X[rows]), 1, exclude=rows)
+    else:
+        train, test = holdout.last_fold(predictor.dataset, _FOLDS)
+        knn = ComponentKNN(main.embedding, predictor.dataset.take(train), (), None)
+        found = knn.unweighted.search(main.embedding.transform(X[test[:_SAMPLE]]), 1)
     farthest = found.distances[found.weight > 0].max(initial=0) * _FAR ** (2 if main.embedding.squared else 1)
     return NoveltyBounds(lows - slack, highs + slack, float(farthest) if farthest and len(X) >= _LEAST_ROWS else np.inf)

@@ -1,56 +1,49 @@
 """Model selection for the self-tuning fit.
 
-1. Fit the embeddings and the trends on two thirds of the rows. A small table does so for two or all three thirds.
-2. Predict the held-out third by every candidate, each row from all other rows, and pick an ensemble by those scores.
-3. Continue the embeddings' fit for one gentle round on all rows, and fit the chosen trends on all rows.
+1. Fit the embeddings and the trends without a fold: a third of the rows, some subjects, or all after some time.
+2. Predict the fold by every candidate, and pick an ensemble by those scores. Few rows or few mistakes take several
+   folds, and so do times and subjects, since rows of one period or subject say much the same.
+3. Fit the embeddings and the chosen trends on all rows.
 
-Step 2 also leaves *fold models* for calibration. Each half of a fold gets an ensemble picked by the other halves,
-so that its rows took no part in any choice but that of the trend's penalty.
+Step 2 also leaves *fold models* for calibration. Each part of the held-out rows gets an ensemble that was picked by the
+other parts, so that its rows took no part in any choice.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import parallel_map
-from nearkin.learn import kriging
-from nearkin.learn.dataset import Dataset, moments
+from nearkin.learn.candidates import Choice, Validation, assemble, pick, plain_embeddings, scoreboard
+from nearkin.learn.dataset import Dataset
 from nearkin.learn.embeddings import Embedding
 from nearkin.learn.embeddings.metric_learning import ROUNDS, MetricLearner, MetricParams
-from nearkin.learn.embeddings.standard import fit_standard
-from nearkin.learn.ensemble import BaseLearner, Component, ComponentKNN, Ensemble
-from nearkin.learn.ensemble_selection import select_ensemble
+from nearkin.learn.ensemble import Ensemble
+from nearkin.learn.holdout import Fold, Holdout
 from nearkin.learn.screening import MOST_FEATURES, Chi2Selector
 from nearkin.learn.splines import fit_basis
 from nearkin.learn.trends import Trend
-from nearkin.learn.trends.additive import PENALTIES, AdditiveModel, fit_additive
-from nearkin.learn.trends.boosting import fit_trees
-from nearkin.learn.trends.trees import BoostedTrees
-from nearkin.vote.tuning import best
-from nearkin.vote.weights import VoteRule
+from nearkin.learn.trends.fitter import MOST_ROWS, TrendFitter, TrendKind, log_offset, prefers_logarithms, trend_kinds
+from nearkin.vote.neighbourhoods import NO_ROWS
 
 SAMPLE = 30_000  # rows that learning sees
-_FOLDS = 3
-_ENOUGH_VALIDATED, _MOST_VALIDATED, _MOST_SCORES = 500, 2000, 200_000
-_WIDE = 100  # more numbers than this may be pixels or an embedding, which share one unit
-_MOST_TRENDED_CLASSES = 64
-_ADDITIVE, _TREES = range(2)  # the numbers of the trends, while they are candidates
-_TREE_ROWS = range(1500, 100_000)  # with fewer, trees are not tried, and of more they see no more
-_MORE_TREES = 1.25  # for all rows, than served a fold
-_MOST_TREE_CELLS = 1000  # features times classes
-_K, _EXPONENTS, _TEMPERATURES, _NUGGETS = 64.0, (3, 8), (4.0, 2.0, 1.0, 0.5), (1.0, 0.15, 0.02)
+_FOLDS, _FOLDS_OF_FEW_SUBJECTS, _FEW_SUBJECTS = 3, 5, 200
+_ENOUGH_VALIDATED, _MOST_SCORES = 500, 200_000
+_VALIDATED, _VALIDATED_IF_RARE, _RARE = 2000, 5000, 0.2  # the most rows; a rare class has under this of an even share
+_RECENT = 4  # times all features' weight, for the time in a space in which the latest rows are the nearest
+_LARGE = 200_000  # rows, with which folds take turns, to spare the memory
+_ENOUGH_MISTAKES = 25
 
-FoldModels: TypeAlias = Literal["none", "some", "all"]  # "all" holds out every fold, so that they cover all rows
+FoldModels: TypeAlias = Literal["none", "some", "only"]  # "only" holds out every fold, and skips step 3
 
 
 class FoldModel(NamedTuple):
-    """An ensemble that was fitted and picked without these rows."""
+    """An ensemble that was fitted and picked without the fold's test rows. With no `train` rows, all others vote."""
 
-    rows: Array
+    fold: Fold
     ensemble: Ensemble
 
 
@@ -59,151 +52,136 @@ class Fit(NamedTuple):
     fold_models: tuple[FoldModel, ...] = ()
 
 
-class _FoldFit(NamedTuple):
+class Parts(NamedTuple):
+    """What was learned from some rows."""
+
     params: MetricParams
     embeddings: list[Embedding]
-    additive: list[AdditiveModel]  # one for each penalty
+    trends: tuple[Trend, ...]
+    fitter: TrendFitter
+    logged: bool
 
 
-class _Choice(NamedTuple):
-    embedding: int
-    learner: BaseLearner
-
-
-def candidates(embedding: Embedding, n_trends: int) -> list[BaseLearner]:
-    """Simple ones first, as they win ties. Powers are halved where distances are squared."""
-    power = 2.0 if embedding.squared else 1.0
-    plain = [BaseLearner(VoteRule(_K, math.inf, "power", power / exponent)) for exponent in _EXPONENTS]
-    if embedding.learned:
-        plain += [BaseLearner(VoteRule(_K, math.inf, "softmax", temperature)) for temperature in _TEMPERATURES]
-    plain += [BaseLearner(VoteRule(float(kriging.NEIGHBOURS), math.inf, "power", power), nugget) for nugget in _NUGGETS]
-    adjusted = [learner._replace(trend=trend) for trend in (None, *range(n_trends)) for learner in plain]
-    # Where trees explain nearly all, what is left is noise, which a flat vote averages away.
-    return adjusted + [BaseLearner(VoteRule(_K, math.inf, "power", power), trend=_TREES)] * (n_trends > _TREES)
-
-
-def plain_embeddings(sample: Dataset, feature_order: Array) -> list[Embedding]:
-    """The standardised distance to fall back on, and for wide numeric tables the raw Euclidean and cosine ones."""
-    standard = fit_standard(sample, "sqeuclidean", "standard", feature_order)
-    if len(standard.features) <= _WIDE or any(sample.n_levels):
-        return [standard]
-    raw = replace(standard, unit=np.full(len(standard.unit), moments(standard.unit)[0]))
-    return [raw, replace(raw, shift=0 * raw.unit, normalised=True), standard]
-
-
-def _ensemble(choices: list[_Choice], embeddings: list[Embedding], trends: tuple[Trend, ...]) -> Ensemble:
-    used = dict.fromkeys(choice.embedding for choice in choices)
-    learners = {at: tuple(choice.learner for choice in choices if choice.embedding == at) for at in used}
-    return Ensemble(tuple(Component(embeddings[at], learners[at]) for at in used), trends)
+class _Trial(NamedTuple):
+    fold: Fold
+    parts: Parts
+    validation: Validation
 
 
 class ModelSelection:
-    """For rows and features in canonical order. Fold i is every third row from row i."""
+    """For rows and features in canonical order."""
 
-    def __init__(self, dataset: Dataset, feature_order: Array, threads: int) -> None:
-        self._dataset, self._order, self._threads = dataset, feature_order, threads
-        self._sample = dataset.take(slice(SAMPLE))
-        self._rows = np.arange(len(self._sample.y))
+    def __init__(self, dataset: Dataset, feature_order: Array, holdout: Holdout, threads: int) -> None:
+        self._dataset, self._order, self._holdout, self._threads = dataset, feature_order, holdout, threads
+        self._sample, self._shuffled = dataset.take(slice(SAMPLE)), holdout.split == "shuffled"
         self._selector = Chi2Selector(self._sample, feature_order) if len(feature_order) > MOST_FEATURES else None
-        self._shared = None if self._selector else self._learner(self._rows)
-        cells = len(feature_order) * max(dataset.n_classes, 4)
-        self._tries_trees = len(dataset.y) >= _TREE_ROWS.start and cells <= _MOST_TREE_CELLS
+        # Where the folds share their splines, the last fit can go on from where theirs ended.
+        self._basis = fit_basis(self._sample, feature_order) if not self._selector else None
+        self._offset = None if dataset.n_classes else log_offset(dataset.y)
 
-    def _learner(self, rows: Array) -> MetricLearner:
-        """Features are screened by these rows alone, or chance would make some look useful on the others."""
+    def fit_parts(self, rows: Array, kinds: Sequence[TrendKind] = (), folds: Sequence[Parts] = ()) -> Parts:
+        """On these rows, with any settings that served the `folds`."""
+        dataset, holdout = self._dataset.take(rows := rows[:MOST_ROWS]), self._holdout.take(rows)
+        count, fitters = int(np.searchsorted(rows, SAMPLE)), [fold.fitter for fold in folds]
+        # Features are screened by these rows alone, or chance would make some look useful on the others.
         features = self._order[self._selector.select(rows)] if self._selector else self._order
-        return MetricLearner(self._sample, fit_basis(self._sample, features))
+        if folds or self._offset is None:
+            logged = 2 * sum(fold.logged for fold in folds) > len(folds)
+        else:
+            logged = prefers_logarithms(dataset, holdout, features, self._offset)
+        fitter = TrendFitter(dataset, holdout, self._offset if logged else None)
+        some = fitter.dataset.take(slice(count))
+        basis = self._basis or fit_basis(some, features)
+        if holdout.feature is not None:  # a later row then lies past the last ramp, as a new one will
+            basis = basis.squeezed(holdout.feature, holdout.keys.max())
+        learner = MetricLearner(some, basis, holdout.take(slice(count)))
 
-    def fit_rows(self, rows: Array, penalties: Sequence[float] = (), start: MetricParams | None = None) -> _FoldFit:
-        """From scratch, or by one gentle round from earlier parameters."""
-        learner, (rounds, lr_scale) = self._shared or self._learner(rows), (1, 1 / 3) if start else (ROUNDS, 1)
-        params, embeddings = learner.fit(rows, start or learner.start(), rounds, lr_scale, self._threads)
-        relevance, some = learner.relevance(params.scales), self._sample.take(rows if penalties else rows[:0])
-        additive = fit_additive(some, learner.basis, relevance, penalties, self._threads) if penalties else []
-        return _FoldFit(params, embeddings, additive)
+        def fit_distances() -> tuple[MetricParams, list[Embedding]]:
+            if folds and self._basis:  # one gentle round
+                start = (np.mean(part, axis=0) for part in zip(*(fold.params for fold in folds), strict=True))
+                params, embeddings = learner.fit(MetricParams(*start), 1, 1 / 3, self._threads)
+            else:
+                params, embeddings = learner.fit(learner.start(), ROUNDS, 1, self._threads)
+            if any(kind.drifts or not kind.trees for kind in kinds):
+                fitter.fit_additive(count, learner.basis, learner.relevance(params.scales), self._threads, fitters)
+            return params, embeddings
 
-    def _fit_trees(self, fold: int | None, n_trees: int | None = None) -> BoostedTrees:
-        """Without the rows of this fold."""
-        rows = np.arange(min(len(self._dataset.y), _TREE_ROWS.stop))
-        return fit_trees(self._dataset.take(rows[rows % _FOLDS != fold]), self._order, n_trees)
+        def fit_trees() -> None:
+            if any(kind.trees for kind in kinds):
+                fitter.fit_trees(self._order, fitters)
 
-    def _trend_loss(self, trend: AdditiveModel, rows: Array) -> float:
-        held_out = self._sample.take(rows)
-        errors = (trend.predict(held_out.X) - held_out.target_matrix()) / (trend.unit or 1)
-        return float(np.square(errors).sum(axis=1) @ held_out.sample_weight())
+        (params, embeddings), _ = parallel_map(lambda job: job(), [fit_distances, fit_trees], self._threads)  # type: ignore[misc]
+        if holdout.feature is not None:
+            embeddings.append(learner.stretched(params, holdout.feature, _RECENT))
+        return Parts(params, embeddings, tuple(map(fitter.trend, kinds)), fitter, logged)
 
-    def _validation_scores(self, embeddings: list[Embedding], trends: Sequence[Trend], rows: Array) -> list[Array]:
-        """Every candidate's scores for these rows, each from all other rows."""
-        along, scores = [trend.predict(self._dataset.X) for trend in trends], []
-        for embedding in embeddings:
-            knn, learners = (
-                ComponentKNN(embedding, self._dataset, along, self._threads),
-                candidates(embedding, len(trends)),
-            )
-            scores += knn.scores(
-                knn.search(self._dataset.X[rows], learners, rows), learners, [at[rows] for at in along]
-            )
-        return scores
+    def _folds(self) -> list[Fold]:
+        rows, keys = np.arange(len(self._dataset.y)), self._holdout.keys
+        if self._shuffled:
+            return [Fold(rows[rows % _FOLDS != fold], rows[fold::_FOLDS]) for fold in range(_FOLDS)]
+        few = len(np.unique(keys)) < _FEW_SUBJECTS
+        return self._holdout.folds(self._dataset, _FOLDS_OF_FEW_SUBJECTS if few else _FOLDS)
 
-    def _select(self, choices: list[_Choice], scores: list[Array], rows: Array) -> list[_Choice]:
-        """Those picked, with their weights: the heaviest embedding first, and within it the heaviest learner."""
-        numbers = np.array([choice.embedding for choice in choices])
-        weights = select_ensemble(scores, numbers, self._dataset.take(rows))
-        totals = np.bincount(numbers, weights)
-        order = np.lexsort((-weights, numbers, -totals[numbers]))
-        return [
-            _Choice(choices[at].embedding, choices[at].learner._replace(weight=weights.item(at)))
-            for at in order
-            if weights[at]
+    def _try(self, fold: Fold, kinds: list[TrendKind], plain: list[Embedding], most: int) -> _Trial:
+        parts, rows = self.fit_parts(fold.train, kinds), fold.test[:most]
+        validated, ahead = Fold(NO_ROWS if self._shuffled else fold.train, rows), self._holdout.ahead(fold, rows)
+        embeddings = [*plain, *parts.embeddings]
+        return _Trial(fold, parts, Validation(embeddings, parts.trends, self._dataset, validated, ahead, self._threads))
+
+    def _trials(self, kinds: list[TrendKind], plain: list[Embedding], every_fold: bool) -> list[_Trial]:
+        """On as few shuffled folds as show enough rows, and enough mistakes, to choose by."""
+        dataset, folds = self._dataset, self._folds()
+        rare = dataset.n_classes and np.bincount(dataset.y).min() < _RARE * len(dataset.y) / dataset.n_classes
+        most = min(_VALIDATED_IF_RARE if rare else _VALIDATED, _MOST_SCORES // max(dataset.n_classes, 1))
+        count = math.ceil(min(_ENOUGH_VALIDATED, most) / len(folds[0].test))
+        first = folds[::-1] if every_fold or not self._shuffled else folds[:count]  # forward in time, the largest first
+        together = self._threads if len(dataset.y) < _LARGE else 1
+        trials = parallel_map(lambda fold: self._try(fold, kinds, plain, most // len(first) + 1), first, together)
+        if dataset.n_classes and len(first) < len(folds) and len(folds[0].test) <= _VALIDATED:
+            validations = [each.validation for each in trials]
+            if 0 < scoreboard(validations, validations[0].offered, slice(None)).fewest_mistakes() < _ENOUGH_MISTAKES:
+                trials += parallel_map(
+                    lambda fold: self._try(fold, kinds, plain, most), folds[len(first) :], self._threads
+                )
+        return trials
+
+    def _fold_models(self, trials: list[_Trial], plain: list[Embedding], main: Choice) -> list[FoldModel]:
+        """The parts are the halves of each shuffled fold, or else the folds themselves."""
+        by_halves, validations = self._shuffled or len(trials) == 1, [each.validation for each in trials]
+        parts = [
+            np.arange(len(each.fold.test)) % 2 if by_halves else np.full(len(each.fold.test), at)
+            for at, each in enumerate(trials)
         ]
+        validated, models = (
+            np.concatenate([part[: len(each.held_out.y)] for part, each in zip(parts, validations, strict=True)]),
+            [],
+        )
+        # The main embedding leads in each, even with no weight: calibration compares distances in it.
+        lead = Choice(main.embedding, main.learner._replace(weight=0.0, trend=None))
+        for number in np.unique(validated):
+            theirs = [lead, *pick(validations, validated != number)]
+            for (fold, fitted, *_), part in zip(trials, parts, strict=True):
+                if len(test := fold.test[part == number]):
+                    ensemble = assemble(theirs, [*plain, *fitted.embeddings], fitted.trends)
+                    models.append(FoldModel(Fold(NO_ROWS if self._shuffled else fold.train, test), ensemble))
+        return models
 
     def fit(self, fold_models: FoldModels) -> Fit:
-        rows, threads = self._rows, self._threads
-        most = min(_MOST_VALIDATED, _MOST_SCORES // max(self._dataset.n_classes, 1))
-        needed = min(math.ceil(min(_ENOUGH_VALIDATED, most) * _FOLDS / len(rows)), _FOLDS)
-        folds = range(_FOLDS if fold_models == "all" else needed)
-        validation = [rows[fold::_FOLDS][: most // len(folds) + 1] for fold in folds]
-        penalties: Sequence[float] = PENALTIES if self._dataset.n_classes <= _MOST_TRENDED_CLASSES else ()
-        fits = parallel_map(lambda fold: self.fit_rows(rows[rows % _FOLDS != fold], penalties), folds, threads)
-
-        trends: list[tuple[Trend, ...]] = [()] * len(folds)
-        if penalties:
-            losses = [[self._trend_loss(trend, validation[fold]) for trend in fits[fold].additive] for fold in folds]
-            least = best(np.sum(losses, axis=0))
-            trends, penalties = [(fit.additive[least],) for fit in fits], [penalties[least]]
-        forests = []
-        if penalties and self._tries_trees:
-            forests = parallel_map(self._fit_trees, folds, threads)
-            trends = [(*others, forest) for others, forest in zip(trends, forests, strict=True)]
-        plain = plain_embeddings(self._sample, self._order)
-        embeddings = [[*plain, *fit.embeddings] for fit in fits]
-        parts = parallel_map(
-            lambda at: self._validation_scores(embeddings[at], trends[at], validation[at]), folds, threads
+        dataset = self._dataset
+        kinds, plain = (
+            trend_kinds(dataset, len(self._order), self._holdout),
+            plain_embeddings(self._sample, self._order),
         )
-        scores, held_out = [np.concatenate(part) for part in zip(*parts, strict=True)], np.concatenate(validation)
-        offered = [
-            _Choice(at, each) for at, one in enumerate(embeddings[0]) for each in candidates(one, len(trends[0]))
-        ]
-        chosen = self._select(offered, scores, held_out)
+        trials = self._trials(kinds, plain, every_fold=fold_models == "only")
+        chosen = pick([each.validation for each in trials])
+        models = [] if fold_models == "none" else self._fold_models(trials, plain, chosen[0])
+        fits = [each.parts for each in trials]
+        del trials  # with their indexes
+        if fold_models == "only":
+            return Fit(models[0].ensemble, tuple(models))
 
-        models = []
-        for half in range(0 if fold_models == "none" else 2):
-            others = held_out // _FOLDS % 2 != half
-            # The main embedding leads here too, even with no weight: calibration compares distances in it.
-            lead = _Choice(chosen[0].embedding, chosen[0].learner._replace(weight=0.0, trend=None))
-            theirs = [lead, *self._select(offered, [score[others] for score in scores], held_out[others])]
-            for fold in folds:
-                unseen = np.arange(fold + half * _FOLDS, len(self._dataset.y), 2 * _FOLDS)
-                models.append(FoldModel(unseen, _ensemble(theirs, embeddings[fold], trends[fold])))
-
-        mean = (np.mean(part, axis=0) for part in zip(*(fit.params for fit in fits), strict=True))
         used = sorted({choice.learner.trend for choice in chosen if choice.learner.trend is not None})
-        start = None if self._selector else MetricParams(*mean)
-        final = self.fit_rows(rows, penalties if _ADDITIVE in used else (), start)
-        fitted: list[Trend] = [*final.additive]
-        if _TREES in used:
-            n_trees = math.ceil(_MORE_TREES * np.mean([len(forest.roots) for forest in forests]))
-            fitted.append(self._fit_trees(None, n_trees))
+        final = self.fit_parts(np.arange(len(dataset.y)), [kinds[at] for at in used], fits)
         numbers: dict[int | None, int] = {trend: at for at, trend in enumerate(used)}
-        chosen = [_Choice(at, learner._replace(trend=numbers.get(learner.trend))) for at, learner in chosen]
-        return Fit(_ensemble(chosen, [*plain, *final.embeddings], tuple(fitted)), tuple(models))
+        chosen = [Choice(at, learner._replace(trend=numbers.get(learner.trend))) for at, learner in chosen]
+        return Fit(assemble(chosen, [*plain, *final.embeddings], final.trends), tuple(models))

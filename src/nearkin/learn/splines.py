@@ -29,9 +29,6 @@ class BinPositions(NamedTuple):
     ramp: Array
     fraction: Array
 
-    def take(self, rows: Array) -> "BinPositions":
-        return BinPositions(self.ramp[rows], self.fraction[rows])
-
 
 class SplineBasis(NamedTuple):
     features: Array  # of each coordinate, as are the next two
@@ -85,6 +82,19 @@ class SplineBasis(NamedTuple):
         return SplineBasis(
             self.features[keep], self.kinds[keep], self.fill[keep], starts, *(part[ramps] for part in self._of_ramps())
         )
+
+    def squeezed(self, feature: int, end: float) -> "SplineBasis":
+        """With a number's ramps shrunk in proportion, to stop at `end`."""
+        coordinate = (self.features == feature) & (self.kinds == _NUMBER)
+        if not (ours := coordinate[self.coordinate_of_ramp()]).any():
+            return self
+        start = self.lows[ours][0]
+        factor = (end - start) / (self.highs[ours][-1] - start)
+        lows, highs, fill = (
+            np.where(which, start + (part - start) * factor, part)
+            for which, part in ((ours, self.lows), (ours, self.highs), (coordinate, self.fill))
+        )
+        return self._replace(lows=lows, highs=highs, fill=fill)
 
     def _of_ramps(self) -> tuple[Array, ...]:
         return self.lows, self.highs, self.linear, self.initial
@@ -160,10 +170,16 @@ def _multiply(points: Array, matrix: Array, products: Array) -> None:
             store(products, row * width + at, total)
 
 
-def multiply(points: Array, matrix: Array) -> Array:
-    """A float32 product that, unlike BLAS's, gives a row the same bits in any batch and on any CPU."""
+def padded(matrix: Array) -> Array:
+    """In float32, with zeros to fill whole vectors."""
     wide = np.zeros((len(matrix), round_up(matrix.shape[1])), np.float32)
     wide[:, : matrix.shape[1]] = matrix
+    return wide
+
+
+def multiply(points: Array, matrix: Array) -> Array:
+    """A float32 product that, unlike BLAS's, gives a row the same bits in any batch and on any CPU."""
+    wide = padded(matrix)
     products = np.empty((len(points), wide.shape[1]), np.float32)
     _multiply(points, wide, products)
     return products[:, : matrix.shape[1]]

@@ -7,10 +7,11 @@ import numpy as np
 
 from nearkin.errors import warn
 from nearkin.learn.audit import label_issues, leaks, outliers
+from nearkin.learn.holdout import Split
 from nearkin.model.display import Block, Heading, Renderable, TableBlock, format_cell
-from nearkin.model.evaluation import duplicate_ids
 from nearkin.model.preparing import prepare
 from nearkin.model.training import Training
+from nearkin.model.trials import duplicate_ids
 from nearkin.options import Keywords, Options, documented
 from nearkin.tables.cells import counted, listing
 
@@ -78,7 +79,8 @@ def _conflicts(training: Training) -> Findings:
 def audit_training(training: Training) -> Audit:
     training = training.ordered
     columns, target, whole = training.schema.features, training.target, training.dataset
-    dataset = whole._replace(X=training.values, n_levels=whole.n_levels[: len(columns)])  # the user's own columns
+    dataset = whole._replace(X=whole.X[:, : len(columns)], n_levels=whole.n_levels[: len(columns)])  # without encoders'
+    split: Split = "group" if "group" in training.named_splits else "shuffled"
 
     def where(row: int) -> dict[str, Any]:
         return {"line": int(training.lines[row]), "name": training.name_of(row)}
@@ -93,7 +95,7 @@ def audit_training(training: Training) -> Audit:
 
     labels = [
         where(row) | {"given": training.outcome(row), "expected": expected(value), "doubt": doubt}
-        for row, value, doubt in label_issues(training.problem)[:_LISTED]
+        for row, value, doubt in label_issues(training.problem(split))[:_LISTED]
     ]
     strays = [where(row) | cell(row, at) | {"factor": factor} for row, at, factor in outliers(dataset)[:_LISTED]]
     given_away = [

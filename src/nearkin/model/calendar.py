@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array
+from nearkin.tables.cells import Cells
 
 _LEAST_ROWS = 60
 _CYCLES = 1.25  # a cycle that the dates do not go round more than once says nothing that the date does not
@@ -36,7 +37,7 @@ class Calendar(NamedTuple):
     def width(self) -> int:
         return len(self.parts)
 
-    def transform(self, values: Array) -> Array:
+    def transform(self, values: Array, cells: Cells | None, name: str) -> Array:
         return np.column_stack([_PARTS[part][1](values) for part in self.parts])
 
 

@@ -1,37 +1,25 @@
-"""An honest score: from rows that took no part in any choice."""
+"""An honest score: from rows that took no part in any choice, held out in the way that new rows will differ."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
-from nearkin.errors import InputError, warn
-from nearkin.learn.dataset import moments
-from nearkin.learn.ensemble import Predictor, RawPrediction
-from nearkin.learn.fitting import Hyperparameters, fit_ensemble
-from nearkin.learn.folds import cross_predict, make_folds
+from nearkin.errors import warn
+from nearkin.learn.holdout import Split
 from nearkin.model.display import Block, Renderable, TableBlock, format_cell
-from nearkin.model.preparing import feature_values, hyperparameters, prepare
+from nearkin.model.preparing import prepare
+from nearkin.model.scores import amount_scores, class_scores, mean_cost, score, standard_error, times_worse
 from nearkin.model.training import Training
+from nearkin.model.trials import Trial, cross_validate, on_test_table
 from nearkin.options import Keywords, Options, documented
-from nearkin.tables.cells import Array, as_text, counted, listing, quote
-from nearkin.tables.matching import conform, pair_columns
-from nearkin.tables.sources import read_cells
+from nearkin.tables.cells import counted, listing, quote
 
-_FOLDS, _MOST_SCORED = 5, 4000  # rows of each fold
 _MANY_COPIES = 0.05
 _SHOWN_CLASSES = 30
-TEXTBOOK = hyperparameters(Options(plain=True))
-
-
-class _Trial(NamedTuple):
-    """Class numbers or values for each scored row: -1 is a class that training lacks, and -2 or NaN no answer."""
-
-    truth: Array
-    ours: Array
-    textbook: Array
-    guess: Array
-    copied: Array  # whether training holds a row with the same features
+_RARE = 0.2  # of the rows
+_PLAINLY_WORSE = 5  # times the loss, which the smaller folds alone would not explain
+_METHODS = "nearkin", "textbook kNN", "guessing"
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -43,9 +31,12 @@ class Evaluation(Renderable):
     accuracy: float | None = None
     rmse: float | None = None
     spread: float  # one standard error of that score
-    guessing: float  # the score of always giving the commonest class, or the mean
+    guessing: float  # the score of always giving the same answer
     textbook: float  # the score of plain kNN
     target: str
+    split: str  # "shuffled", "time", "group" or "test"
+    split_by: str | None = None  # the column of times or subjects
+    shuffled: float | None = None  # that split's score, if it is not the headline
     method: str
     scored: int
     unanswered: int
@@ -53,12 +44,20 @@ class Evaluation(Renderable):
     unseen_labels: list[str] | None = None
     balanced_accuracy: float | None = None
     unbalanced: bool | None = None
+    within_one: float | None = None  # the share that is right or in the next class
+    auc: float | None = None
+    average_precision: float | None = None
+    log_loss: float | None = None
+    rarer: Any = None  # of two classes, the one that those scores and the cut-offs are about
+    cut_offs: list[dict[str, float]] | None = None  # a `probability`, its `recall` and `precision`, the share `flagged`
+    cost: dict[str, float] | None = None  # for each row, of `nearkin`, `textbook` and `guessing`
     confusion: list[list[int]] | None = None  # a row for each true label, and a column for each predicted one
     mae: float | None = None
+    mape: float | None = None  # a share, not a percentage
     r2: float | None = None
     copies: dict[str, float] | None = None  # the `share` of rows with a copy in training, and the others' score
     notes: list[str]
-    _trial: _Trial = field(compare=False)
+    _trial: Trial = field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         scores = {
@@ -66,160 +65,147 @@ class Evaluation(Renderable):
         }
         return scores if self.rmse is None else scores | {"r2": self.r2}
 
-    def _blocks(self) -> list[Block]:
-        classify = self.task == "classification"
-        name, figure = ("accuracy", "{:.3f}".format) if classify else ("RMSE", format_cell)
-        measure, spread = name.lower(), figure(self.spread) if classify else format_cell(self.spread, 2)
-        rows = [("nearkin", f"{figure(getattr(self, measure))} ± {spread}")]
-        rows += [("textbook kNN", figure(self.textbook)), ("guessing", figure(self.guessing))]
-        scored = f"{quote(self.target)} ({self.task}), scored on {counted(self.scored, 'row')} by {self.method}."
-        lines: list[Block] = [f"{scored} The ± is one standard error.", TableBlock(["", name], rows)]
-        if not classify:
-            lines.append(f"MAE {format_cell(self.mae)}, R² {format_cell(self.r2, 3) or 'undefined'}.")
-        elif self.unbalanced:
-            mean = figure(self.balanced_accuracy)
+    def _figure(self, value: float | None, digits: int = 4) -> str:
+        return f"{value:.3f}" if self.task == "classification" else format_cell(value, digits)
+
+    @property
+    def _measure(self) -> str:
+        return "accuracy" if self.task == "classification" else "RMSE"
+
+    def _ranking(self) -> str | None:
+        """If one of two classes is rare, how well it is told from the other."""
+        if not (self.cut_offs and self.labels):
+            return None
+        if (rate := float(np.mean(self._trial.truth == self.labels.index(self.rarer)))) > _RARE:
+            return None
+        return (
+            f"Only {rate:.1%} of the rows are {quote(self.rarer)}, so accuracy says little. The model ranks those rows "
+            f"with an AUC of {self.auc:.3f} (0.5 by chance) and an average precision of {self.average_precision:.3f} "
+            f"({rate:.3f} by chance)."
+        )
+
+    def _which_applies(self) -> str | None:
+        if self.shuffled is None:
+            return None
+        new, known = "rows dated after the table", "a row among the known dates"
+        if self.split == "group":
+            new, known = f"rows of a new {quote(self.split_by)}", "one that the table knows"
+        return f"That score is for {new}; for {known}, the {self._measure} is {self._figure(self.shuffled)}."
+
+    def _scores(self) -> TableBlock:
+        ours = f"{self._figure(getattr(self, self._measure.lower()))} ± {self._figure(self.spread, 2)}"
+        columns = {self._measure: [ours, self._figure(self.textbook), self._figure(self.guessing)]}
+        if self.cost:
+            columns = {"cost of mistakes, a row": [f"{cost:.3f}" for cost in self.cost.values()], **columns}
+        return TableBlock(["", *columns], list(zip(_METHODS, *columns.values(), strict=True)))
+
+    def _details(self) -> list[Block]:
+        lines: list[Block] = []
+        if self.task == "regression":
+            relative = "" if self.mape is None else f", MAPE {self.mape:.1%}"
+            lines.append(f"MAE {format_cell(self.mae)}{relative}, R² {format_cell(self.r2, 3) or 'undefined'}.")
+        if self.unbalanced:
+            mean = self._figure(self.balanced_accuracy)
             lines.append(f"The classes are unbalanced. Balanced accuracy, the mean over classes, is {mean}.")
+        if self.within_one is not None:
+            lines.append(
+                f"The classes have an order, and {self.within_one:.1%} of the answers are right or one class off."
+            )
         if self.copies:
-            rest = f" On the others the {name} is {figure(self.copies[measure])}." if measure in self.copies else ""
+            others = self.copies.get(self._measure.lower())
+            rest = "" if others is None else f" On the others the {self._measure} is {self._figure(others)}."
             lines.append(f"{self.copies['share']:.0%} of the scored rows have an exact copy in training.{rest}")
         if self.unseen_labels:
             lines.append(f"Training lacks the label {listing(self.unseen_labels)}. Those rows count as wrong.")
         if self.unanswered:
-            fate = "they count as wrong" if classify else "they are not scored"
+            fate = "they count as wrong" if self.task == "classification" else "they are not scored"
             lines.append(f"No answer for {counted(self.unanswered, 'row')}: {fate}.")
+        return lines
+
+    def _blocks(self) -> list[Block]:
+        lines: list[Block] = [
+            f"{quote(self.target)} ({self.task}), scored on {counted(self.scored, 'row')} by {self.method}. "
+            "The ± is one standard error."
+        ]
+        if ranking := self._ranking():
+            header = [
+                "flag from a probability of",
+                "rows flagged",
+                f"{quote(self.rarer)} rows caught",
+                "flags that are right",
+            ]
+            shown = "probability", "flagged", "recall", "precision"
+            lines += [
+                ranking,
+                TableBlock(header, [[f"{cut[name]:.1%}" for name in shown] for cut in self.cut_offs or ()]),
+            ]
+        lines += [self._scores(), *filter(None, [self._which_applies()]), *self._details()]
         if self.labels and self.confusion and len(self.labels) <= _SHOWN_CLASSES:
             counts = [(label, *row) for label, row in zip(self.labels, self.confusion, strict=True)]
             lines.append(TableBlock(["actual \\ predicted", *map(str, self.labels)], counts))
         return lines
 
 
-def _predicted(raw: RawPrediction, classes: int) -> Array:
-    return np.where(raw.labels < 0, -2, raw.labels) if classes else raw.scores[:, 0]
-
-
-def _guess(targets: Array, classes: int, count: int) -> Array:
-    return np.full(count, np.bincount(targets).argmax() if classes else moments(targets)[0])
-
-
-def duplicate_ids(values: Array) -> Array:
-    """A number for each row that equal rows share."""
-    cells = np.ascontiguousarray(np.where(np.isnan(values), np.nan, values + 0.0))
-    return np.unique(cells.view(f"V{8 * cells.shape[1]}").ravel(), return_inverse=True)[1]
-
-
-def _cross_validate(training: Training) -> tuple[_Trial, str]:
-    dataset, classes = training.dataset, training.dataset.n_classes
-    folds = make_folds(training.problem, _FOLDS)
-    if not folds:
-        raise InputError(
-            f"Scoring needs at least two {'rows' if training.subjects is None else 'groups'}. "
-            "Check the --target, or pass --test."
-        )
-    found = {
-        settings: cross_predict(
-            training.problem._replace(settings=settings), folds, "Cross-validating", _MOST_SCORED, False
-        )
-        for settings in dict.fromkeys([training.settings, TEXTBOOK])
+def _hardest_split(training: Training, shuffled: Trial) -> tuple[Split, Trial]:
+    """One that the user named, or else the worst of those that differ from the shuffled one beyond chance."""
+    classes = training.dataset.n_classes
+    trials = {
+        split: cross_validate(training, split, quick=True) for split in training.named_splits or training.splits[1:]
     }
-    kinds, pairs = duplicate_ids(training.values), [(fold, fold[:_MOST_SCORED]) for fold in folds]
-    trial = _Trial(
-        truth=dataset.y[found[TEXTBOOK][0]],
-        ours=_predicted(found[training.settings][1], classes),
-        textbook=_predicted(found[TEXTBOOK][1], classes),
-        guess=np.concatenate([_guess(np.delete(dataset.y, fold), classes, len(rows)) for fold, rows in pairs]),
-        copied=np.concatenate([np.isin(kinds[rows], np.delete(kinds, fold)) for fold, rows in pairs]),
-    )
-    return trial, f"{len(folds)}-fold cross-validation{' by group' * (training.subjects is not None)}"
-
-
-def _test(training: Training, source: Any, options: Options, notes: list[str]) -> tuple[_Trial, list[str]]:
-    dataset, target = training.dataset, training.target
-    cells = read_cells(source, options, training.schema.names)
-    if target.name not in pair_columns(cells, training.schema):
-        raise InputError(f"{cells.origin} has no {quote(target.name)} to score against. To fill it in, use predict.")
-    table = conform(cells, training.schema, options, also=[target])
-    truth, values = table.values[target.name], feature_values(table, training.schema.features)
-    labelled = truth != -1 if target.kind == "category" else ~np.isnan(truth)
-    if not labelled.any():
-        raise InputError(f"{table.cells.origin} has no row with a {quote(target.name)} to score against.")
-    notes += table.notes
-    if not labelled.all():
-        notes.append(f"Not scored: {counted(int((~labelled).sum()), 'test row')} with no target.")
-    usable = table.usable(training.schema.features)[labelled]
-    truth, values, unseen = truth[labelled], values[labelled], []
-    if dataset.n_classes:
-        truth = np.where(np.isin(truth, training.labels), np.searchsorted(training.labels, truth), -1)
-        unseen = as_text(table.cells.frame[target.name]).filter(labelled).filter(truth < 0).unique().sort().to_list()
-
-    def answer(settings: Hyperparameters) -> Array:
-        predictor = Predictor(fit_ensemble(training.problem._replace(settings=settings)).ensemble, dataset, None)
-        raw = predictor.predict_all(training.feature_map.transform(values), scores=False)
-        return np.where(usable, _predicted(raw, dataset.n_classes), -2 if dataset.n_classes else np.nan)
-
-    kinds = duplicate_ids(np.vstack([values, training.values]))
-    copied = np.isin(kinds[: len(truth)], kinds[len(truth) :])
-    guess = _guess(dataset.y, dataset.n_classes, len(truth))
-    return _Trial(truth, answer(training.settings), answer(TEXTBOOK), guess, copied), unseen
-
-
-def _score(predicted: Array, truth: Array, classes: int) -> tuple[float, float]:
-    """The accuracy or RMSE, and its standard error."""
-    if classes:
-        return float((predicted == truth).mean()), float((predicted == truth).std() / np.sqrt(len(truth)))
-    errors = (predicted - truth)[~np.isnan(predicted)]
-    if not len(errors):
-        raise InputError("No row got an answer, so there is nothing to score. Use a larger --radius.")
-    unit = float(np.abs(errors).max()) or 1.0
-    squares = np.square(errors / unit)
-    return unit * float(np.sqrt(squares.mean())), unit * float(squares.std() / 2 / np.sqrt(squares.sum() or 1))
-
-
-def _class_scores(trial: _Trial, classes: int) -> dict[str, Any]:
-    known = trial.truth >= 0
-    sizes = np.bincount(trial.truth[known], minlength=classes)
-    rights = np.bincount(trial.truth[trial.ours == trial.truth], minlength=classes)[sizes > 0] / sizes[sizes > 0]
-    scores: dict[str, Any] = {
-        "balanced_accuracy": float(rights.sum() / max(len(rights), 1)),
-        "unbalanced": bool(sizes.max() > 1.5 * sizes[sizes > 0].min(initial=sizes.max())),
-    }
-    if classes <= 1000:
-        cells = (trial.truth * classes + trial.ours)[known & (trial.ours >= 0)]
-        scores["confusion"] = np.bincount(cells, minlength=classes**2).reshape(classes, classes).tolist()
-    return scores
+    ratios = {split: times_worse(trial, shuffled, classes) for split, trial in trials.items()}
+    for split in sorted(ratios, key=lambda split: -ratios[split]):
+        differs = bool(training.named_splits) or ratios[split] > _PLAINLY_WORSE
+        if (
+            not differs and ratios[split] > 1
+        ):  # it learns from fewer rows, so it must also lose to random folds as small
+            scrambled = cross_validate(training, split, quick=True, scrambled=True)
+            differs = times_worse(trials[split], scrambled, classes) > 1
+        if differs:
+            # A quick fold's blend is picked on folds in which its own rows voted. Among few subjects, that flatters.
+            return split, cross_validate(training, split) if split == "group" else trials[split]
+    return "shuffled", shuffled
 
 
 def evaluate_training(training: Training, options: Options, test: Any = None) -> Evaluation:
     classes, training = training.dataset.n_classes, training.ordered
-    notes = list(training.notes)
+    notes, measure = list(training.notes), "accuracy" if classes else "rmse"
+    scores: dict[str, Any] = {"split": "test"}
     if test is None:
-        (trial, method), unseen = _cross_validate(training), list[str]()
+        split, trial = _hardest_split(training, shuffled := cross_validate(training, "shuffled"))
+        unseen, scores = list[str](), {"split": split}
+        if split != "shuffled":
+            scores |= {
+                "split_by": training.split_column(split),
+                "shuffled": score(shuffled.ours, shuffled.truth, classes),
+            }
     else:
-        (trial, unseen), method = _test(training, test, options, notes), "a separate test table"
-    measure = "accuracy" if classes else "rmse"
-    score, spread = _score(trial.ours, trial.truth, classes)
+        trial, unseen = on_test_table(training, test, options, notes)
     answered = trial.ours >= 0 if classes else ~np.isnan(trial.ours)
-    scores: dict[str, Any] = {
+    scores |= {
         "task": training.task,
         "rows": len(training.lines if test is None else trial.truth),
-        measure: score,
-        "spread": spread,
-        "guessing": _score(trial.guess, trial.truth, classes)[0],
-        "textbook": _score(trial.textbook, trial.truth, classes)[0],
+        measure: score(trial.ours, trial.truth, classes),
+        "spread": standard_error(trial, classes),
+        "guessing": score(trial.guess, trial.truth, classes),
+        "textbook": score(trial.textbook, trial.truth, classes),
         "target": training.target.name,
-        "method": method,
+        "method": trial.method,
         "scored": len(trial.truth),
         "unanswered": int((~answered).sum()),
     }
     if classes:
-        scores |= {"labels": training.classes.to_list(), "unseen_labels": unseen, **_class_scores(trial, classes)}
+        labels, ordered = training.classes.to_list(), training.target.kind != "category" or bool(training.target.order)
+        scores |= class_scores(trial, labels, np.bincount(training.y, None, classes), ordered)
+        scores |= {"labels": labels, "unseen_labels": unseen}
     else:
-        truth = trial.truth[answered]
-        scores["mae"] = moments(np.abs(trial.ours[answered] - truth))[0]
-        scores["r2"] = 1 - (score / moments(truth)[1]) ** 2 if truth.min() < truth.max() else None
+        scores |= amount_scores(trial, scores[measure])
+    if len(training.costs):
+        methods = {"nearkin": trial.ours, "textbook": trial.textbook, "guessing": trial.guess}
+        scores["cost"] = {name: mean_cost(answers, trial.truth, training.costs) for name, answers in methods.items()}
     if trial.copied.mean() >= _MANY_COPIES:
         scores["copies"] = {"share": float(trial.copied.mean())}
         if (fresh := ~trial.copied & (answered | bool(classes))).any():
-            scores["copies"][measure] = _score(trial.ours[fresh], trial.truth[fresh], classes)[0]
+            scores["copies"][measure] = score(trial.ours[fresh], trial.truth[fresh], classes)
     return Evaluation(**scores, notes=notes, _trial=trial)
 
 
@@ -229,7 +215,8 @@ def evaluate(table: Any, target: str | int | None = None, test: Any = None, **op
 
     Args:
         table: A path, or a pandas, Polars or Arrow table.
-        test: A table to score on. Without one, the score is by cross-validation.
+        test: A table to score on. Without one, the score is by cross-validation: forward in time or by subject,
+            where that gives another answer than shuffled folds.
     """
     settings = Options.named({**options, "target": target})
     evaluation = evaluate_training(prepare(table, settings)[0], settings, test)

@@ -10,8 +10,8 @@ import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.learn.dataset import sum_by_source
-from nearkin.model.calendar import fit_calendar
-from nearkin.tables.columns import Column
+from nearkin.tables.cells import Cells
+from nearkin.tables.columns import CONTENT_KINDS, Column
 
 
 class Encoder(Protocol):
@@ -23,12 +23,12 @@ class Encoder(Protocol):
     @property
     def width(self) -> int: ...
 
-    def transform(self, values: Array) -> Array:
-        """From the column's values to (rows, width)."""
+    def transform(self, values: Array, cells: Cells | None, name: str) -> Array:
+        """From the column's values to (rows, width). New rows' `cells` hold, under `name`, what training lacks."""
 
 
 class FeatureMap(NamedTuple):
-    """Each column is the feature of its own number, and the encoders' features follow."""
+    """Each column is the feature of its own number, which is empty for text and vectors. The encoders' follow."""
 
     columns: Sequence[Column]
     encoders: tuple[Encoder, ...] = ()
@@ -42,17 +42,18 @@ class FeatureMap(NamedTuple):
 
     @property
     def n_levels(self) -> tuple[int, ...]:
-        return *(len(column.levels) for column in self.columns), *[0] * sum(each.width for each in self.encoders)
+        own = (len(column.levels) * (column.kind == "category") for column in self.columns)
+        return *own, *[0] * sum(each.width for each in self.encoders)
 
-    def transform(self, values: Array) -> Array:
-        more = [encoder.transform(values[:, encoder.column]) for encoder in self.encoders]
-        return np.hstack([values, *more]) if more else values
+    def transform(self, values: Array, cells: Cells | None = None) -> Array:
+        more = [each.transform(values[:, each.column], cells, self.columns[each.column].name) for each in self.encoders]
+        empty = [at for at, column in enumerate(self.columns) if column.kind in CONTENT_KINDS]
+        if not (more or empty):
+            return values
+        X = np.hstack([values, *more])
+        X[:, empty] = np.nan
+        return X
 
     def by_column(self, amounts: Array) -> Array:
         """Sums (rows, features) to (rows, columns)."""
         return sum_by_source(amounts, self.sources, len(self.columns))
-
-
-def fit_encoders(columns: Sequence[Column], values: Array) -> tuple[Encoder, ...]:
-    calendars = (fit_calendar(at, values[:, at]) for at, column in enumerate(columns) if column.kind == "date")
-    return tuple(calendar for calendar in calendars if calendar)

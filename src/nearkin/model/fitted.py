@@ -1,11 +1,10 @@
 """A fitted model at work: from new rows' values to the columns of a prediction. `Model` is its public face."""
 
 import functools
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,20 +14,27 @@ from nearkin.compiled.threads import batches
 from nearkin.errors import InputError
 from nearkin.forks import check_not_forked
 from nearkin.learn.attribution import permutation_importance
-from nearkin.learn.calibration import Calibration, calibrate
-from nearkin.learn.ensemble import Predictor, RawPrediction
-from nearkin.learn.fitting import fit_ensemble
-from nearkin.learn.novelty import NoveltyBounds, fit_novelty
+from nearkin.learn.holdout import Split
 from nearkin.learn.selection import Fit
 from nearkin.model import file
+from nearkin.model.branch import Answers, Branch
 from nearkin.model.explanation import Explanation, explain
-from nearkin.model.file.contents import Contents
+from nearkin.model.file.contents import Contents, SavedBranch
 from nearkin.model.queries import Queries, side_by_side, unseen_columns
+from nearkin.model.results import result_columns
 from nearkin.model.training import Training
 from nearkin.options import Options
 from nearkin.tables.cells import Array, counted
 
-_LISTED_CLASSES = 50  # with more, only the predicted class's probability is given
+
+class NewRows(NamedTuple):
+    X: Array
+    branches: Array  # the place, among the training's splits, of the one that serves each row
+    unseen: Array  # the first column with a level or a gap that training lacks, or -1
+    usable: Array
+
+    def take(self, rows: Array | slice) -> "NewRows":
+        return NewRows(*(part[rows] for part in self))
 
 
 def _here(function: Callable[..., Any], model: "FittedModel", jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
@@ -36,35 +42,45 @@ def _here(function: Callable[..., Any], model: "FittedModel", jobs: Iterable[tup
 
 
 class FittedModel:
+    """The `main` branch serves rows like the training rows. The others are fitted on first need."""
+
     def __init__(self, training: Training, fit: Fit | None = None) -> None:
-        self.training = training
-        self.ensemble, self.fold_models = fit or fit_ensemble(training.problem, fold_models="some")
-        self.predictor = Predictor(self.ensemble, training.dataset, None)
+        self.training, self.main = training, Branch(training, "shuffled", fit)
+        self._branches: dict[Split, Branch] = {"shuffled": self.main}
+
+    def branch(self, split: Split) -> Branch:
+        if split not in self._branches:
+            self._branches[split] = Branch(self.training, split, main=self.main)
+        return self._branches[split]
 
     @staticmethod
     def load(path: Path) -> "FittedModel":
         check_not_forked()
-        with file.read(path) as contents:
-            model = FittedModel(contents.training, Fit(contents.ensemble))
-            model.calibration, model.novelty = contents.calibration, contents.novelty
-            model.frame([], contents.training.values[:1], np.ones(1, bool), None)
+        with file.read(path) as (training, (main, *others)):
+            model = FittedModel(training, Fit(main.ensemble))
+            model._branches |= {
+                each.split: Branch(training, each.split, Fit(each.ensemble), model.main) for each in others
+            }
+            for saved in main, *others:
+                branch = model.branch(saved.split)
+                branch.calibration, branch.novelty = saved.calibration, saved.novelty
+                result_columns(training, branch.answer(training.dataset.X[:1], None), np.ones(1, bool))
         return model
 
+    def contents(self) -> Contents:
+        """All that the model could need is fitted now."""
+        branches = map(self.branch, self.training.splits)
+        return Contents(
+            self.training, tuple(SavedBranch(b.split, b.ensemble, b.calibration, b.novelty) for b in branches)
+        )
+
     def save(self, path: Path) -> None:
-        file.write(Contents(self.training, self.ensemble, self.calibration, self.novelty), path)
+        file.write(self.contents(), path)
 
     @functools.cached_property
     def importance(self) -> dict[str, float]:
-        shares = permutation_importance(self.predictor, self.training.feature_map.sources).tolist()
+        shares = permutation_importance(self.main.predictor, self.training.feature_map.sources).tolist()
         return dict(sorted(zip(self.training.names, shares, strict=True), key=lambda pair: -pair[1]))
-
-    @functools.cached_property
-    def calibration(self) -> Calibration | None:
-        return calibrate(self.training.ordered.problem, self.fold_models)
-
-    @functools.cached_property
-    def novelty(self) -> NoveltyBounds:
-        return fit_novelty(self.predictor)
 
     def check_unsettled(self, options: Options, allowed: Sequence[str], name: str = "the model") -> None:
         """Refuse an option that fitting has settled, unless it is `allowed` or merely repeats what was settled."""
@@ -72,6 +88,45 @@ class FittedModel:
         for option in options.given():
             if option not in allowed and getattr(options, option) != settled.get(option):
                 raise InputError(f"The option {option} was settled when {name} was fitted. Leave it out, or fit again.")
+
+    def _loss(self, split: Split) -> float:
+        calibration = self.branch(split).calibration
+        return calibration.loss if calibration else np.inf
+
+    def new_rows(self, queries: Queries) -> NewRows:
+        """A row that is both later and of a new subject goes to the branch with the larger errors."""
+        training, (values, usable, _, cells) = self.training, queries
+        applies: dict[Split, Array] = {}
+        if training.time is not None:
+            applies["time"] = usable & (values[:, training.time] > training.schema.features[training.time].high)
+        if subjects := training.subjects:
+            given = cells is not None and subjects.column in cells.frame.columns
+            applies["group"] = usable & (~subjects.are_known(cells.frame[subjects.column]) if cells and given else True)
+        both = len(applies) == 2 and (applies["time"] & applies["group"]).any()
+        branches = np.zeros(len(values), int)
+        for split in sorted(applies, key=self._loss) if both else applies:
+            branches[applies[split]] = training.splits.index(split)
+        unseen = unseen_columns(values, training.schema.features, subjects and subjects.column)
+        return NewRows(training.feature_map.transform(values, cells), branches, unseen, usable)
+
+    def answer(self, rows: NewRows, level: float | None = None, calibrated: bool = True) -> Answers:
+        blocks, places = [], []
+        for number in np.flatnonzero(np.bincount(rows.branches)):
+            branch, ours = self.branch(self.training.splits[number]), np.flatnonzero(rows.branches == number)
+            for span in batches(len(ours), branch.predictor.block):
+                blocks.append(branch.answer(rows.X[ours[span]], level, calibrated=calibrated))
+            places.append(ours)
+        answers = Answers.joined(blocks)
+        return answers if len(places) == 1 else Answers(*(part[np.argsort(np.concatenate(places))] for part in answers))
+
+    def _columns(self, rows: NewRows, answers: Answers) -> list[pl.Series]:
+        unusual = np.where(answers.unusual < 0, rows.unseen[: len(answers.unusual)], answers.unusual)
+        return result_columns(self.training, answers._replace(unusual=unusual), rows.usable)
+
+    def frame(self, ids: list[pl.Series], rows: NewRows, level: float | None) -> pl.DataFrame:
+        if not rows.usable.any():  # a training row stands in, to give the columns
+            rows = NewRows(self.training.dataset.X[:1], np.zeros(1, int), np.full(1, -1), rows.usable)
+        return side_by_side(ids, self._columns(rows, self.answer(rows, level)))
 
     def predict(
         self,
@@ -82,16 +137,16 @@ class FittedModel:
     ) -> Iterator[pl.DataFrame]:
         """Piece by piece, in bounded memory. `run` may do the pieces elsewhere."""
         check_level(level)
-        if self.training.dataset.n_classes or level is not None:
-            _ = self.calibration  # once, before the model is sent anywhere
+        if run is not _here:
+            self.contents()  # once, before the model is sent anywhere
         done = alone = 0
 
         def jobs() -> Iterator[tuple[Any, ...]]:
             nonlocal alone
             for queries in new:
-                alone -= int((~queries.usable).sum())
-                for rows in batches(len(queries.values), self.predictor.block) or [slice(0, 0)]:
-                    yield [column[rows] for column in queries.ids], queries.values[rows], queries.usable[rows], level
+                alone, rows = alone - int((~queries.usable).sum()), self.new_rows(queries)
+                for span in batches(len(rows.X), self.main.predictor.block) or [slice(0, 0)]:
+                    yield [column[span] for column in queries.ids], rows.take(span), level
 
         with progress.task("Predicting") as report:
             for frame in run(FittedModel.frame, self, jobs()):
@@ -103,67 +158,14 @@ class FittedModel:
 
     def explain(self, queries: Queries, level: float | None) -> Iterator[Explanation]:
         check_level(level)
-        for row in range(len(queries.values)):
-            X = self.training.feature_map.transform(queries.values[row : row + 1])
-            raw = self.predictor.predict(X, searches := self.predictor.search(X))
-            result = {
-                column.name: column.to_list()[0] for column in self._columns(X, raw, queries.usable[[row]], level)
-            }
-            yield explain(self.training, self.predictor, queries, row, result, raw, searches)
-
-    def frame(self, ids: list[pl.Series], values: Array, usable: Array, level: float | None) -> pl.DataFrame:
-        X = self.training.feature_map.transform(values if usable.any() else self.training.values[:1])
-        return side_by_side(ids, self._columns(X, self.predictor.predict(X, self.predictor.search(X)), usable, level))
-
-    def _columns(self, X: Array, raw: RawPrediction, usable: Array, level: float | None) -> list[pl.Series]:
-        """Those of a prediction, with empty cells where there is no answer."""
-        if level is not None and self.calibration is None:
-            raise InputError("There are too few rows to give a level. Leave it out, or add rows.")
-        training, novel = self.training, self.novelty.novel_feature(self.predictor, X, raw)
-        columns = self._classes(raw, level) if training.dataset.n_classes else self._values(raw, level)
-        unusual = np.where(novel < 0, unseen_columns(X, training.schema), training.feature_map.sources[novel])
-        columns["unusual"] = _pick(pl.Series(training.names), unusual)
-        answered = usable & ~np.isnan(raw.scores[:, 0])
-        rows, whole = np.where(answered, np.arange(len(usable)), -1), len(usable) and answered.all()
-        return [(column if whole else _pick(column, rows)).alias(name) for name, column in columns.items()]
-
-    def _classes(self, raw: RawPrediction, level: float | None) -> dict[str, pl.Series]:
-        classes, calibration, raw = (
-            self.training.classes,
-            self.calibration,
-            raw._replace(scores=np.nan_to_num(raw.scores)),
-        )
-        chances = calibration.probabilities(raw.scores) if calibration else np.full(raw.scores.shape, np.nan)
-        own = chances[np.arange(len(chances)), raw.labels]
-        columns = {"prediction": _pick(classes, raw.labels), "probability": pl.Series(own, nan_to_null=True)}
-        if calibration and level is not None:
-            rows, labels = np.nonzero(calibration.plausible(raw._replace(labels=raw.labels.clip(0)), level))
-            likeliest_first = classes.gather(labels[np.lexsort((-chances[rows, labels], rows))])
-            pairs = pl.DataFrame({"row": rows, "label": likeliest_first})
-            columns["plausible"] = pairs.group_by("row", maintain_order=True).agg("label")["label"]
-        for label, chance in zip(classes, chances.T, strict=True) if len(classes) <= _LISTED_CLASSES else ():
-            columns[f"probability_{label}"] = pl.Series(chance, nan_to_null=True)
-        return columns
-
-    def _values(self, raw: RawPrediction, level: float | None) -> dict[str, pl.Series]:
-        columns, target = {"prediction": raw.scores[:, 0]}, self.training.target
-        if level is not None and self.calibration:
-            half_widths, (least, most) = self.calibration.half_widths(raw, level), self.predictor.limits
-            # A target that never changed sign is taken to keep it.
-            columns["low"] = (columns["prediction"] - half_widths).clip(0 if least >= 0 else -math.inf)
-            columns["high"] = (columns["prediction"] + half_widths).clip(max=0 if most <= 0 else math.inf)
-        return {
-            name: target.written(values) if target.kind == "date" else pl.Series(values)
-            for name, values in columns.items()
-        }
+        rows = self.new_rows(queries)
+        for at in range(len(rows.X)):
+            row, branch = rows.take(slice(at, at + 1)), self.branch(self.training.splits[rows.branches[at]])
+            answers = branch.answer(row.X, level, searches := branch.predictor.search(row.X))
+            result = {column.name: column.to_list()[0] for column in self._columns(row, answers)}
+            yield explain(branch, queries, at, row.X, result, answers, searches)
 
 
 def check_level(level: Any) -> None:
     if level is not None and not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
-
-
-def _pick(values: pl.Series, places: Array) -> pl.Series:
-    """With an empty cell for a place of -1."""
-    indices = pl.Series(places, dtype=pl.Int64)
-    return values.gather(indices.set(indices < 0, None))

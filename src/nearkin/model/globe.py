@@ -6,14 +6,14 @@ from nearkin.errors import InputError
 from nearkin.tables.cells import listing, quote
 from nearkin.tables.columns import Column
 
-_LATITUDE = re.compile(r"(?i)(?:^|[\W_])(?:lat|y)(?:$|[\W_\d])|latitud|(?-i:[a-z]Lat$)")
-_LONGITUDE = re.compile(r"(?i)(?:^|[\W_])(?:lon|lng|long|x)(?:$|[\W_\d])|longitud|(?-i:[a-z]L(?:on|ng|ong)$)")
+LATITUDE = re.compile(r"(?i)(?:^|[\W_])(?:lat|y)(?:$|[\W_\d])|latitud|(?-i:[a-z]Lat$)")
+LONGITUDE = re.compile(r"(?i)(?:^|[\W_])(?:lon|lng|long|x)(?:$|[\W_\d])|longitud|(?-i:[a-z]L(?:on|ng|ong)$)")
 
 
 def latitude_and_longitude(features: tuple[Column, ...], notes: list[str]) -> tuple[Column, Column]:
     """By their names. Two columns whose names say nothing are taken in that order."""
     numbers = [column for column in features if column.kind == "number"]
-    north, east = ([column for column in numbers if name.search(column.name)] for name in (_LATITUDE, _LONGITUDE))
+    north, east = ([column for column in numbers if name.search(column.name)] for name in (LATITUDE, LONGITUDE))
     if len(numbers) == len(features) == 2:
         north = north or [column for column in numbers if column not in east][:1]
         east = east or [column for column in numbers if column not in north]

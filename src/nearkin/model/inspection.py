@@ -8,7 +8,7 @@ from nearkin.errors import InputError
 from nearkin.model.display import Block, Renderable, TableBlock
 from nearkin.options import Keywords, Options, documented
 from nearkin.tables.cells import Cells, counted, find_column, quote
-from nearkin.tables.columns import FEATURE_KINDS, Column, Kind
+from nearkin.tables.columns import PLAIN_KINDS, Column, Kind
 from nearkin.tables.sources import read_cells
 from nearkin.tables.table import Table, type_table
 
@@ -21,6 +21,7 @@ class ColumnRoles(NamedTuple):
     ids: list[str]
     group: str | None
     kinds: dict[str, Kind]
+    time: str | None
 
 
 def choose_columns(cells: Cells, options: Options) -> ColumnRoles:
@@ -37,29 +38,31 @@ def choose_columns(cells: Cells, options: Options) -> ColumnRoles:
         )
         return list(dict.fromkeys(find_column(part, names, cells.origin) for part in parts))
 
-    target, group = one(options.target), one(options.group)
+    target, group, time = one(options.target), one(options.group), one(options.time)
     ids, ignored = several(options.id), set(several(options.ignore))
     kinds: dict[str, Kind] = dict.fromkeys(ids, "id")
     for setting in options.kind:
         name, _, kind = setting.rpartition("=")
-        if kind not in FEATURE_KINDS:
-            raise InputError(f"--kind takes COLUMN=number, COLUMN=category or COLUMN=date, not {quote(setting)}.")
+        if kind not in (*PLAIN_KINDS, "text"):
+            raise InputError(f"--kind takes COLUMN=number, category, date or text, not {quote(setting)}.")
         kinds[find_column(name, names, cells.origin)] = cast("Kind", kind)
     if target in {*ignored, *ids, group} - {None}:
         raise InputError(f"{quote(target)} is the target, so it cannot also be given to --ignore, --id or --group.")
+    if time in {*ignored, *ids, group, target} - {None}:
+        raise InputError(f"{quote(time)} is the --time, so it cannot also be the target, an ID, a group or ignored.")
     if group:
         kinds[group] = "category"
-    return ColumnRoles(target, ignored - {*ids, group}, [name for name in ids if name != group], group, kinds)
+    return ColumnRoles(target, ignored - {*ids, group}, [name for name in ids if name != group], group, kinds, time)
 
 
 def _details(column: Column) -> str:
     if column.kind == "category":
         return f"{len(column.levels):,}: {', '.join((column.order or column.levels)[:12])}"
-    return (
-        f"{column.show(column.low)} to {column.show(column.high)} {column.unit}"
-        if column.kind in FEATURE_KINDS
-        else "left out"
-    )
+    if column.kind in PLAIN_KINDS:
+        return f"{column.show(column.low)} to {column.show(column.high)} {column.unit}"
+    if column.kind == "vector":
+        return f"lists of {counted(column.vectors.shape[1], 'number')}"
+    return f"{len(column.levels):,} different; used if it helps" if column.kind == "text" else "left out"
 
 
 @dataclass(frozen=True, repr=False)

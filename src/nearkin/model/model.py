@@ -76,7 +76,10 @@ class Model(Renderable):
 
     def _blocks(self) -> list[Block]:
         ranked = [(name, f"{share:.0%}") for name, share in list(self.importance.items())[:15]]
-        return [*decisions(self._fitted.training, self._fitted.ensemble), TableBlock(["column", "importance"], ranked)]
+        return [
+            *decisions(self._fitted.training, self._fitted.main.ensemble),
+            TableBlock(["column", "importance"], ranked),
+        ]
 
 
 @documented(Options)

@@ -7,14 +7,17 @@ import numpy as np
 
 from nearkin.errors import InputError
 from nearkin.learn.fitting import Hyperparameters
-from nearkin.model.features import fit_encoders
+from nearkin.learn.holdout import SPLITS
+from nearkin.model.classes import class_costs, in_order
+from nearkin.model.dependence import Subjects, find_subjects, find_time
+from nearkin.model.encoding import encoded, is_kept_anyway
 from nearkin.model.globe import latitude_and_longitude
-from nearkin.model.inspection import choose_columns
+from nearkin.model.inspection import ColumnRoles, choose_columns
 from nearkin.model.training import Training
 from nearkin.options import Options
 from nearkin.tables import limits
 from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, quote
-from nearkin.tables.columns import FEATURE_KINDS, WHOLE, Column
+from nearkin.tables.columns import FEATURE_KINDS, PLAIN_KINDS, WHOLE, WHOLE_NUMBER, Column
 from nearkin.tables.identifiers import ID_NAME
 from nearkin.tables.kinds import read_column
 from nearkin.tables.matching import Schema, pair_columns
@@ -41,7 +44,11 @@ def hyperparameters(options: Options) -> Hyperparameters:
 
 def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
     """The one column that the new rows lack or leave empty, or else the last."""
-    columns = [column for column in table.columns if column.name not in taken and column.missing < len(table)]
+    columns = [
+        column
+        for column in table.columns
+        if column.name not in taken and column.missing < len(table) and column.kind != "vector"
+    ]
     columns = [column for column in columns if not (column.kind == "id" and ID_NAME.search(column.name))] or columns
     if not columns:
         raise InputError(
@@ -50,8 +57,8 @@ def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
     if new is not None and new.named:
         pairs = pair_columns(new, Schema(tuple(table.cells.frame.columns), True, (), (), None))
         absent = [column for column in columns if column.name not in pairs and column.kind != "id"]
-        measured = [column for column in absent if column.kind in FEATURE_KINDS]
-        given = (column for column in columns if column.name in pairs and column.kind in FEATURE_KINDS)
+        measured = [column for column in absent if column.kind in PLAIN_KINDS]
+        given = (column for column in columns if column.name in pairs and column.kind in PLAIN_KINDS)
         empty = (column for column in given if is_empty(new.frame[pairs[column.name]]))
         if len(lacking := measured or absent or list(empty)) == 1:
             return lacking[0].name
@@ -61,8 +68,20 @@ def _guess_target(table: Table, new: Cells | None, taken: set[str]) -> str:
     return columns[-1].name
 
 
+def _read_again(table: Table, name: str, options: Options, kind: Any) -> Table:
+    column, values = read_column(Parser(table.cells, options), name, kind, True, table.notes)
+    columns = tuple(column if other.name == name else other for other in table.columns)
+    return replace(table, columns=columns, values=table.values | {name: cast("Array", values)})
+
+
 def _read_target(table: Table, name: str, options: Options, kind: Any) -> Table:
     """A column that looked like an ID, text or a constant is read again, as a target is none of those."""
+    if options.order:
+        numbers, table = table.named(name).kind == "number", _read_again(table, name, options, "category")
+        whole = numbers and all(WHOLE_NUMBER.fullmatch(level) for level in table.named(name).levels)
+        return replace(
+            table, columns=tuple(replace(c, style=WHOLE) if whole and c.name == name else c for c in table.columns)
+        )
     if table.named(name).style == WHOLE and options.task == "regression":
         kind = "number"
     if table.named(name).kind == "number" and kind is None and options.task != "regression":
@@ -71,11 +90,9 @@ def _read_target(table: Table, name: str, options: Options, kind: Any) -> Table:
         coded = spellings.str.contains(r"^0\d+$").any() and len(spellings) <= _MOST_WHOLE_CLASSES
         merged = options.task and spellings.str.contains(r"\.\d*[1-9]0+$").any()
         kind = "category" if coded or merged else None  # labels such as 007 and 1.10 keep their spelling
-    if table.named(name).kind == kind or (table.named(name).kind in FEATURE_KINDS and kind is None):
+    if table.named(name).kind == kind or (table.named(name).kind in PLAIN_KINDS and kind is None):
         return table
-    column, values = read_column(Parser(table.cells, options), name, kind, True, table.notes)
-    columns = tuple(column if other.name == name else other for other in table.columns)
-    return replace(table, columns=columns, values=table.values | {name: cast("Array", values)})
+    return _read_again(table, name, options, kind)
 
 
 def _labels(target: Column, values: Array, options: Options, origin: str) -> Array:
@@ -109,23 +126,47 @@ def features_of(table: Table, taken: set[str]) -> tuple[Column, ...]:
     features = tuple(column for column in table.columns if column.kind in FEATURE_KINDS and column.name not in taken)
     if not features:
         reasons = [f"{quote(column.name)} ({column.kind})" for column in table.columns if column.name not in taken]
-        advice = "To use one anyway, pass --kind COLUMN=category, or COLUMN=number if it holds numbers."
+        advice = "To use one anyway, pass --kind COLUMN=category, text or number."
         left = f" Left out: {', '.join(reasons[:6])}. {advice}" if reasons else " Check the --separator."
         raise InputError(f"{table.cells.origin} has no column to compare rows by.{left}")
     return features
 
 
 def compared(features: tuple[Column, ...], options: Options, notes: list[str]) -> tuple[Column, ...]:
-    """Those that the metric takes, in its order."""
-    return latitude_and_longitude(features, notes) if hyperparameters(options).metric == "haversine" else features
+    """Those that the metric takes, in its order. A fixed distance leaves text out."""
+    settings = hyperparameters(options)
+    if not settings.learns_metric:
+        features = tuple(column for column in features if column.kind != "text" or is_kept_anyway(column, features))
+    return latitude_and_longitude(features, notes) if settings.metric == "haversine" else features
 
 
-def make_schema(table: Table, features: tuple[Column, ...], target: str | None) -> Schema:
+def make_schema(table: Table, features: tuple[Column, ...], target: str | None, group: str | None = None) -> Schema:
     """Columns that play no part keep their places, but not their names."""
     ids = tuple(column.name for column in table.columns if column.kind == "id")
-    known = {*ids, *(column.name for column in features), target}
+    known = {*ids, *(column.name for column in features), target, group}
     names = tuple(name if name in known else "" for name in table.cells.frame.columns)
     return Schema(names, table.cells.named, features, ids, target)
+
+
+def _read_time(table: Table, name: str, options: Options) -> Table:
+    """A counter that looked like an ID is a time if the user says so."""
+    if table.named(name).kind not in ("number", "date"):
+        table = _read_again(table, name, options, None)
+    if table.named(name).kind not in ("number", "date"):
+        raise InputError(f"--time takes a column of dates or numbers, and {quote(name)} is neither.")
+    return table
+
+
+def _subjects(table: Table, chosen: ColumnRoles, target: str, options: Options) -> Subjects | None:
+    others = [column for column in table.columns if column.name != target]
+    name = chosen.group or (None if options.shuffle else find_subjects(table.cells.frame, others))
+    return Subjects.of(table.cells.frame[name]) if name else None
+
+
+def _time(features: tuple[Column, ...], values: Array, chosen: ColumnRoles, options: Options) -> int | None:
+    if chosen.time:
+        return [column.name for column in features].index(chosen.time)
+    return None if options.shuffle else find_time(features, values)
 
 
 def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Training, Table]:
@@ -136,7 +177,8 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
     chosen = choose_columns(cells, options)
     table = type_table(cells, options, chosen.kinds, chosen.ignored, chosen.target)
     taken = {*chosen.ids, *filter(None, [chosen.group])}
-    name = chosen.target or _guess_target(table, new, taken)
+    name = chosen.target or _guess_target(table, new, {*taken, chosen.time or ""})
+    table = _read_time(table, chosen.time, options) if chosen.time else table
     table = _read_target(table, name, options, chosen.kinds.get(name))
     known = np.flatnonzero(table.has_value(name))
     if not len(known):
@@ -152,8 +194,8 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
         rows.named(name),
         rows.values[name],
     )
-    if target.order:
-        target, values = target.with_levels(target.order, values)
+    if target.kind == "category":
+        target, values = in_order(target, values, options.order)
     labels = _labels(target, values, options, cells.origin)
     if options.k and options.k > len(known):
         raise InputError(f"k is {options.k}, but {cells.origin} has only {counted(len(known), 'row')}. Lower -k.")
@@ -165,30 +207,33 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
         table.notes.append(
             f"{quote(name)} has few values, so they count as classes. For amounts, pass --task regression."
         )
-    if options.balanced and not len(labels):
-        raise InputError(
-            f"--balanced weighs classes, but {quote(name)} is a regression's target. Add --task classification."
-        )
     ids = {column: rows.cells.text(column).to_list() for column in chosen.ids}
-    subjects = None
-    if chosen.group:  # a row with no subject is a subject of its own
-        codes = rows.values[chosen.group]
-        subjects = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
-    X, settings = feature_values(rows, features), hyperparameters(options)
-    training = Training(
-        schema=make_schema(table, features, name),
-        target=target,
-        labels=labels,
-        settings=settings,
-        values=X,
-        y=np.searchsorted(labels, values) if len(labels) else values.astype(float),
-        balanced=options.balanced,
-        encoders=fit_encoders(features, X) if settings.learns_metric else (),
-        feature_order=np.empty(0, int),
-        lines=rows.cells.lines,
-        place=cells.place,
-        ids=ids,
-        subjects=subjects,
-        notes=(*table.notes, *table.left_out()),
-    )
-    return training.ordered if training.settings.tunes else training, table
+    subjects = _subjects(rows, chosen, name, options)
+    y = np.searchsorted(labels, values) if len(labels) else values.astype(float)
+    while True:  # again without any text that does not help, so that nothing of it stays
+        training = Training(
+            schema=make_schema(table, features, name, subjects and subjects.column),
+            target=target,
+            labels=labels,
+            settings=hyperparameters(options),
+            values=(X := feature_values(rows, features)),
+            y=y,
+            costs=class_costs(target, labels, y, options.balanced, options.cost),
+            encoders=(),
+            column_order=np.empty(0, int),
+            lines=rows.cells.lines,
+            place=cells.place,
+            ids=ids,
+            time=_time(features, X, chosen, options),
+            subjects=subjects,
+            named_splits=tuple(
+                split for split, column in zip(SPLITS[1:], (chosen.time, chosen.group), strict=True) if column
+            ),
+            notes=(*table.notes, *table.left_out([column.name for column in features])),
+        )
+        training = encoded(training)
+        used = {encoder.column for encoder in training.encoders}
+        useful = tuple(column for at, column in enumerate(features) if column.kind != "text" or at in used)
+        if len(useful) in (0, len(features)):
+            return training, table
+        features = useful

@@ -11,6 +11,7 @@ from nearkin.model.preparing import feature_values
 from nearkin.options import ReadOptions
 from nearkin.tables.categories import MISSING, UNSEEN
 from nearkin.tables.cells import Array, Cells, counted, find_column, quote
+from nearkin.tables.columns import Column
 from nearkin.tables.identifiers import ID_NAME
 from nearkin.tables.matching import Schema, conform
 from nearkin.tables.sources import read_batches
@@ -23,12 +24,14 @@ class Queries(NamedTuple):
     cells: Cells | None  # under the training table's names, if they were read from any
 
 
-def unseen_columns(X: Array, schema: Schema) -> Array:
-    """For each row, the first column with a level that training lacks, or a gap where it has none, or else -1."""
-    category, full = np.array([(column.kind == "category", not column.missing) for column in schema.features]).T
-    values = X[:, : len(category)]
-    missing = np.isnan(values) | (category & (values == MISSING))
-    strange = (category & (values == UNSEEN)) | (full & missing)
+def unseen_columns(values: Array, columns: Sequence[Column], subject: str | None) -> Array:
+    """For each row, the first column with a level that training lacks, or a gap where it has none, or else -1.
+
+    A new subject is expected.
+    """
+    coded, category, full = np.array([(c.is_coded, c.kind == "category", not c.missing) for c in columns]).T
+    missing = np.isnan(values) | (coded & (values == MISSING))
+    strange = ((category & (values == UNSEEN)) | (full & missing)) & [column.name != subject for column in columns]
     return np.where(strange.any(axis=1), strange.argmax(axis=1), -1)
 
 

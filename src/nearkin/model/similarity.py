@@ -11,24 +11,25 @@ import polars as pl
 
 from nearkin.compiled.threads import batches
 from nearkin.errors import InputError, warn
-from nearkin.learn.dataset import Dataset
-from nearkin.learn.embeddings import Embedding
-from nearkin.model.features import FeatureMap
 from nearkin.model.fitted import FittedModel
 from nearkin.model.inspection import choose_columns
 from nearkin.model.model import Model
 from nearkin.model.preparing import compared, feature_values, features_of, hyperparameters, make_schema, prepare
-from nearkin.model.queries import read_queries, side_by_side
+from nearkin.model.queries import Queries, read_queries, side_by_side
+from nearkin.model.spaces import EmbeddedSpace, Space, fit_space
 from nearkin.options import Keywords, Options, documented
 from nearkin.search import Index
 from nearkin.search.hits import Hits, without_own
 from nearkin.tables import limits
 from nearkin.tables.cells import Array, Cells, as_text, change_text, listing, name_key, quote
+from nearkin.tables.columns import Column
 from nearkin.tables.kinds import read_column
 from nearkin.tables.matching import Schema
 from nearkin.tables.parser import Parser
 from nearkin.tables.sources import read_batches, read_cells
 from nearkin.tables.table import type_table
+
+_ABOUT_VOTES = "task", "weights", "balanced", "cost", "order", "time", "shuffle"
 
 
 def _lacking(new: Cells, names: list[str]) -> list[str]:
@@ -51,15 +52,26 @@ def _naming_column(cells: Cells, new: Cells, options: Options) -> str | None:
     if cells.frame.width == 1 or not (name := _lone_column(new, cells.frame.columns)):
         return None
     column = read_column(Parser(cells, options, tolerant=True), name, None, False, [])[0]
-    return name if len(column.levels) >= 0.75 * len(cells.lines) else None
+    return name if column.kind == "category" and len(column.levels) >= 0.75 * len(cells.lines) else None
+
+
+def _names_rows(column: Column, stored: pl.Series, new: Cells) -> bool:
+    """Whether a lone feature is a text that some stored row has, such as a title. Other text is a thing to look for."""
+    given = as_text(new.frame.to_series()).str.to_lowercase()
+    return column.kind == "text" and bool(given.is_in(as_text(stored).str.to_lowercase().implode()).any())
+
+
+def _shortened(hits: Hits, excess: Array) -> Hits:
+    """Less each query's excess in the square. What is then left of it is rounding."""
+    squares, excess = hits.distances**2, excess[hits.row_indices()]
+    return hits._replace(distances=np.sqrt(np.where(squares > excess * (1 + 1e-5), squares - excess, 0)))
 
 
 class SearchableTable(NamedTuple):
     """Rows to search, in the file's order."""
 
     schema: Schema
-    feature_map: FeatureMap
-    embedding: Embedding
+    space: Space
     values: Array
     lines: Array
     shown: pl.DataFrame
@@ -72,8 +84,8 @@ class SearchableTable(NamedTuple):
             shown[column.name] = column.written(values)
         targets = training.labels[training.y] if len(training.labels) else training.y
         shown[training.target.name] = training.target.written(targets)
-        parts = training.schema, training.feature_map, model.predictor.main.embedding, training.values, training.lines
-        return SearchableTable(*parts, pl.DataFrame(shown))
+        space = EmbeddedSpace(training.feature_map, model.main.predictor.main.embedding)
+        return SearchableTable(training.schema, space, training.values, training.lines, pl.DataFrame(shown))
 
     @staticmethod
     def of_table(cells: Cells, options: Options, new: Cells | None, notes: list[str]) -> "SearchableTable":
@@ -87,28 +99,33 @@ class SearchableTable(NamedTuple):
             found = SearchableTable.of_model(FittedModel(training))
             notes += training.notes
             return found._replace(shown=shown[np.searchsorted(cells.lines, found.lines)])
-        if idle := [option for option in options.given() if option in ("task", "weights", "balanced")]:
+        if idle := [option for option in options.given() if option in _ABOUT_VOTES]:
             raise InputError(
                 f"The option {idle[0]} is about a vote, and there is none without a --target. Leave it out."
             )
         table = type_table(cells, options, chosen.kinds, chosen.ignored)
-        notes += [*table.notes, *table.left_out()]
         features = features_of(table, {chosen.group or ""})
         names = cells.frame.columns
-        lacking = [] if new is None else _lacking(new, names)
+        lone = None if new is None else _lone_column(new, names)
+        by_name = new is not None and lone in table.values and _names_rows(table.named(lone), shown[lone], new)
+        lacking = [] if new is None or by_name else _lacking(new, names)
         features = tuple(column for column in features if column.name not in lacking) or features
         features = compared(features, options, notes)
         target = lacking[0] if len(lacking) == 1 else None
-        values, feature_map = feature_values(table, features), FeatureMap(features)
-        dataset = Dataset(feature_map.transform(values), feature_map.n_levels, np.zeros(len(values)), 0)
-        embedding = hyperparameters(options).fixed_embedding(dataset)
-        return SearchableTable(make_schema(table, features, target), feature_map, embedding, values, cells.lines, shown)
+        notes += [*table.notes, *table.left_out([*lacking, *(column.name for column in features)])]
+        values = feature_values(table, features)
+        space = fit_space(features, values, hyperparameters(options))
+        return SearchableTable(make_schema(table, features, target), space, values, cells.lines, shown)
 
     def _look_up(self, new: Cells) -> Array | None:
         """If the new rows are only an ID or a text, such as a title, the stored rows that they name."""
         column = _lone_column(new, self.shown.columns)
-        if column is None or column in (self.schema.target, *(feature.name for feature in self.schema.features)):
+        if column is None or column == self.schema.target:
             return None
+        for feature in self.schema.features:
+            alone = len(self.schema.features) == 1
+            if feature.name == column and (alone or not _names_rows(feature, self.shown[column], new)):
+                return None
         given, stored, rows = new.frame.to_series(), as_text(self.shown[column]).str.to_lowercase(), []
         for at, name in enumerate(as_text(given).fill_null("")):
             found = (stored == name.lower()).arg_true().to_numpy()
@@ -120,29 +137,29 @@ class SearchableTable(NamedTuple):
 
     def _queries(
         self, new: Iterator[Cells], options: Options, notes: list[str]
-    ) -> Iterator[tuple[Array, Array, Array | None]]:
-        """Values, a mask of the usable ones, and their own rows if they are stored."""
+    ) -> Iterator[tuple[Queries, Array | None]]:
+        """With their own rows, if they are stored."""
         for cells in new:
             if (own := self._look_up(cells)) is not None:
-                yield self.values[own], np.ones(len(own), bool), own
+                yield Queries(self.values[own], np.ones(len(own), bool), [], None), own
             else:  # this takes the remaining batches too, since each may settle a spelling for the next
                 for queries in read_queries(chain([cells], new), self.schema, options, notes):
-                    yield queries.values, queries.usable, None
-
-    def _points(self, values: Array) -> Array:
-        return self.embedding.transform(self.feature_map.transform(values))
+                    yield queries, None
 
     def nearest(self, new: Iterable[Cells], options: Options, notes: list[str]) -> Iterator[tuple[Hits, Array]]:
         """For each new row, its k nearest (5 unless told) or those within the radius. Also the rows' numbers."""
-        metric = "euclidean" if self.embedding.squared else self.embedding.metric
-        index, radius, done = Index(self._points(self.values), metric), options.radius, 0
+        index, radius, done = Index(self.space.points(self.values), self.space.metric), options.radius, 0
         k = options.k or 5 if radius is None else len(index)
-        for values, usable, own in self._queries(iter(new), options, notes):
+        for (values, usable, _, cells), own in self._queries(iter(new), options, notes):
             usable_rows = np.flatnonzero(usable)
             for span in batches(len(usable_rows), 1 + (1 << 22) // k):
-                asked = usable_rows[span]
-                points, most = self._points(values[asked]), min(k + (own is not None), len(index))
-                hits = Hits.of(*index.query(points, most)) if radius is None else index.within(points, radius)
+                asked, most = usable_rows[span], min(k + (own is not None), len(index))
+                points, excess = self.space.queries(values[asked], cells and cells.take(asked))
+                if radius is None:
+                    hits = Hits.of(*index.query(points, most))
+                else:
+                    hits = index.within(points, radius if excess is None else np.sqrt(radius**2 + excess))
+                hits = hits if excess is None else _shortened(hits, excess)
                 yield hits if own is None else without_own(hits, k, own[span]), done + asked + 1
             done += len(values)
 

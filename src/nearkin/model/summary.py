@@ -6,6 +6,11 @@ from nearkin.learn.ensemble import Ensemble
 from nearkin.model.training import Training
 from nearkin.tables.cells import counted, quote
 
+_SERVES = {
+    "time": "A row with a later {} gets a blend that was chosen and checked forward in time.",
+    "group": "A row with a new {} gets a blend that was chosen and checked on unseen ones.",
+}
+
 
 def decisions(training: Training, ensemble: Ensemble) -> list[str]:
     learners = [learner for component in ensemble.components for learner in component.learners]
@@ -23,5 +28,10 @@ def decisions(training: Training, ensemble: Ensemble) -> list[str]:
     return [
         f"Predicting {quote(training.target.name)} ({task}) from {columns} of {counted(rows, 'row')}.",
         f"Distance: {', and '.join(component.embedding.describe() for component in ensemble.components)}.",
-        f"Vote: {vote}{', classes balanced' * training.balanced}.",
+        f"Vote: {vote}{', classes balanced' * ensemble.balanced}.",
+        *(
+            ["Decision: the class whose mistakes cost least, which need not be the likeliest."]
+            * bool(len(training.costs))
+        ),
+        *(_SERVES[split].format(quote(training.split_column(split))) for split in training.splits[1:]),
     ]

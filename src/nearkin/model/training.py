@@ -8,6 +8,8 @@ import polars as pl
 
 from nearkin.learn.dataset import Dataset, canonical_order
 from nearkin.learn.fitting import Hyperparameters, Problem
+from nearkin.learn.holdout import SPLITS, Holdout, Split
+from nearkin.model.dependence import Subjects
 from nearkin.model.features import Encoder, FeatureMap
 from nearkin.tables.cells import Array
 from nearkin.tables.columns import WHOLE, Column
@@ -22,13 +24,15 @@ class Training:
     settings: Hyperparameters
     values: Array  # (rows, the schema's features)
     y: Array
-    balanced: bool
+    costs: Array  # of missing each class; empty if all cost the same
     encoders: tuple[Encoder, ...]
-    feature_order: Array  # the canonical one, or empty if the rows are still in the file's order
+    column_order: Array  # the canonical one, or empty if the rows are still in the file's order
     lines: Array
     place: str
     ids: dict[str, list[str | None]]  # of the columns that the user named
-    subjects: Array | None = None
+    time: int | None = None  # the column that orders the rows
+    subjects: Subjects | None = None
+    named_splits: tuple[Split, ...] = ()  # those that the user asked for
     notes: tuple[str, ...] = ()
 
     @property
@@ -39,30 +43,51 @@ class Training:
     def names(self) -> list[str]:
         return [column.name for column in self.schema.features]
 
-    @property
+    @functools.cached_property
     def feature_map(self) -> FeatureMap:
         return FeatureMap(self.schema.features, self.encoders)
 
     @functools.cached_property
     def dataset(self) -> Dataset:
         X = self.feature_map.transform(self.values)
-        return Dataset(X, self.feature_map.n_levels, self.y, len(self.labels), self.balanced)
+        return Dataset(X, self.feature_map.n_levels, self.y, len(self.labels))
 
     @property
-    def problem(self) -> Problem:
-        return Problem(self.dataset, self.feature_order, self.settings, self.subjects)
+    def splits(self) -> list[Split]:
+        """The ways in which new rows may differ, from the shuffled one on."""
+        return [split for split in SPLITS if split == "shuffled" or self.split_column(split)]
+
+    def split_column(self, split: Split) -> str | None:
+        if split == "time" and self.time is not None:
+            return self.schema.features[self.time].name
+        return self.subjects.column if split == "group" and self.subjects else None
+
+    def holdout(self, split: Split) -> Holdout:
+        if split == "time" and self.time is not None:  # a row with no time is never held out
+            return Holdout(split, np.fmax(self.values[:, self.time], -np.inf), self.time)
+        return Holdout(split, self.subjects.keys) if split == "group" and self.subjects else Holdout()
+
+    def problem(self, split: Split = "shuffled") -> Problem:
+        """Who a subject is says nothing of a new one, so that split leaves the column out, if there are others."""
+        sources, order = self.feature_map.sources, self.column_order
+        if len(order):
+            order = np.argsort(np.argsort(order)[sources], kind="stable")
+        if split == "group" and len(self.names) > 1:
+            order = order[np.array(self.names)[sources[order]] != self.split_column(split)]
+        return Problem(self.dataset, order, self.settings, self.holdout(split))
 
     @functools.cached_property
     def ordered(self) -> "Training":
         """With the rows in canonical order, which every choice and every fold needs."""
-        if len(self.feature_order):
+        if len(self.column_order):
             return self
-        rows, feature_order = canonical_order(self.dataset)
-        return replace(self.take(rows), feature_order=feature_order)
+        values = np.column_stack([self.values, self.subjects.codes]) if self.subjects else self.values
+        rows, order = canonical_order(Dataset(values, (), self.y, len(self.labels)))
+        return replace(self.take(rows), column_order=order[order < self.values.shape[1]])
 
     def take(self, rows: Array) -> "Training":
         ids = {name: [cells[row] for row in rows.tolist()] for name, cells in self.ids.items()}
-        subjects = None if self.subjects is None else self.subjects[rows]
+        subjects = self.subjects and self.subjects._replace(codes=self.subjects.codes[rows])
         return replace(
             self, values=self.values[rows], y=self.y[rows], lines=self.lines[rows], ids=ids, subjects=subjects
         )

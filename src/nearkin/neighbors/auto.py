@@ -1,6 +1,7 @@
 """The self-tuning model as scikit-learn estimators."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import batches
 from nearkin.errors import InputError, warn
 from nearkin.forks import check_not_forked
+from nearkin.model.branch import Answers
 from nearkin.model.fitted import FittedModel
 from nearkin.model.model import Model
 from nearkin.model.preparing import feature_values, prepare
+from nearkin.model.queries import Queries
 from nearkin.options import Options
 from nearkin.tables.cells import Cells
 from nearkin.tables.frames import cells_of, read_object
@@ -56,13 +60,16 @@ class _Auto(BaseEstimator):  # type: ignore[misc]
         warn(self.model_.notes)
         return self
 
-    def _answers(self, X: Any, scores: bool = True) -> Any:
+    def _answers(self, X: Any, calibrated: bool = False) -> Iterator[Answers]:
+        """Block by block."""
         check_is_fitted(self, "model_")
-        training, predictor = self.model_._fitted.training, self.model_._fitted.predictor
-        table = conform(self._cells(X, reset=False)[0], training.schema, Options())
+        model = self.model_._fitted
+        table = conform(self._cells(X, reset=False)[0], model.training.schema, Options())
         warn(table.notes)
-        values = feature_values(table, training.schema.features)
-        return predictor.predict_all(training.feature_map.transform(values), scores=scores)
+        values = feature_values(table, model.training.schema.features)
+        rows = model.new_rows(Queries(values, np.ones(len(values), bool), [], table.cells))
+        spans = batches(len(values), model.main.predictor.block)
+        return (model.answer(rows.take(span), calibrated=calibrated) for span in spans)
 
 
 def _column(y: Any, estimator: Any, dtype: Any) -> Array:
@@ -93,15 +100,14 @@ class AutoClassifier(ClassifierMixin, _Auto):  # type: ignore[misc]
         return self._fit(X, codes, "classification")
 
     def predict(self, X: Any) -> Array:
-        labels = self._answers(X, scores=False).labels
+        labels = np.concatenate([block.labels for block in self._answers(X)])
         classes: Array = self.classes_[labels]
         return classes
 
     def predict_proba(self, X: Any) -> Array:
         """Calibrated probabilities. They are fitted on the first call."""
-        scores: Array = self._answers(X).scores
-        calibration = self.model_._fitted.calibration
-        return calibration.probabilities(scores) if calibration else scores
+        blocks = self._answers(X, calibrated=True)
+        return np.concatenate([np.where(np.isnan(block.chances), block.scores, block.chances) for block in blocks])
 
 
 class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
@@ -114,5 +120,4 @@ class AutoRegressor(RegressorMixin, _Auto):  # type: ignore[misc]
         return self._fit(X, _column(y, self, np.float64), "regression")
 
     def predict(self, X: Any) -> Array:
-        values: Array = self._answers(X).scores[:, 0]
-        return values
+        return np.concatenate([block.scores[:, 0] for block in self._answers(X)])

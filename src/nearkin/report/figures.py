@@ -17,14 +17,14 @@ from nearkin.model.fitted import FittedModel
 from nearkin.model.model import Model, fit
 from nearkin.options import Options
 from nearkin.report.scatter import draw_regions, draw_rows
-from nearkin.report.style import BLUE, GREY, STYLE, label
+from nearkin.report.style import BLUE, GREY, STYLE, label, leave_out_strays, write_plainly
 from nearkin.tables.cells import counted
 
 _BARS, _MATRIX = 15, 30
 
 
 def _draw_k(figure: Figure, model: FittedModel, row: Any) -> None:
-    ks, uniform, weighted = error_by_k(model.training.ordered.problem)
+    ks, uniform, weighted = error_by_k(model.training.ordered.problem())
     axes = figure.subplots()
     axes.plot(ks, uniform, "o-", markersize=4, label="one vote each")
     axes.plot(ks, weighted, "s--", markersize=4, label="weighted by distance")
@@ -68,7 +68,7 @@ def _draw_confusion(axes: Any, names: Sequence[Any], truth: Array, predicted: Ar
         if count:
             ink = "white" if shares[actual, guess] > 0.35 else "black"
             axes.text(guess, actual, count, ha="center", va="center", fontsize=size, color=ink)
-    slanted = sum(map(len, ticks)) > 45
+    slanted = max(map(len, ticks)) * len(ticks) > 36
     axes.set_xticks(
         range(len(shown)), ticks, rotation=45 * slanted, ha="right" if slanted else "center", fontsize=max(size, 8)
     )
@@ -90,6 +90,9 @@ def draw_errors(figure: Figure, model: FittedModel, evaluation: Evaluation | Non
     axes.legend([Line2D([], [], color="black", linewidth=0.8)], ["exactly right"], loc="upper left")
     axes.set(xlabel="actual", ylabel="predicted")
     axes.locator_params(nbins=5)
+    for side in axes.xaxis, axes.yaxis:
+        write_plainly(side)
+    leave_out_strays(axes, np.column_stack([truth, predicted]))
 
 
 _KINDS = {

@@ -40,36 +40,41 @@ def _cases(model: FittedModel) -> list[dict[str, Any]]:
     count = len(training.lines)
     if count < 10:
         return []
-    unseen = (model.fold_models[0].rows if model.fold_models else np.arange(count))[:50]
+    unseen = (models[0].fold.test if (models := model.main.fold_models) else np.arange(count))[:50]
     some = training.dataset.y[unseen]
     if training.dataset.n_classes:
         rows = unseen[np.sort(np.unique(some, return_index=True)[1])[:_CASES]]
     else:
         rows = unseen[np.argsort(some)[np.array([1, 3, 5]) * len(some) // 6]]
-    fitted = Fit(model.fold_models[0].ensemble) if model.fold_models else None
-    without = FittedModel(training.take(np.delete(np.arange(count), rows)), fitted)
-    without.calibration = model.calibration
+    fitted = Fit(models[0].ensemble) if models else None
+    without = FittedModel(replace(training, time=None, subjects=None).take(np.delete(np.arange(count), rows)), fitted)
+    without.main.calibration = model.main.calibration
     queries = Queries(training.values[rows], np.ones(len(rows), bool), [], None)
     cases = zip(rows.tolist(), without.explain(queries, None), strict=True)
     return [{"name": training.name_of(row), "actual": training.outcome(row), "why": why} for row, why in cases]
 
 
 def _verdict(evaluation: Evaluation) -> str:
+    rows = {"time": "later rows", "group": f"rows of a new {evaluation.split_by}"}.get(evaluation.split, "rows")
+    if ranking := evaluation._ranking():
+        return ranking
     if evaluation.task == "classification":
         return (
-            f"On rows that it has not seen, the model is right {evaluation.accuracy:.1%} of the time. "
-            f"Always guessing the commonest value is right {evaluation.guessing:.1%} of the time."
+            f"On {rows} that it has not seen, the model is right {evaluation.accuracy:.1%} of the time. "
+            f"Always giving the same answer is right {evaluation.guessing:.1%} of the time."
         )
     return (
-        f"On rows that it has not seen, the model's typical error (RMSE) is {format_cell(evaluation.rmse)}. "
-        f"Always guessing the average is off by {format_cell(evaluation.guessing)}."
+        f"On {rows} that it has not seen, the model is off by {format_cell(evaluation.mae)} on average. Its RMSE, "
+        f"in which large errors count more, is {format_cell(evaluation.rmse)}, against "
+        f"{format_cell(evaluation.guessing)} for always guessing the average."
     )
 
 
 def render(training: Training, table: Table) -> str:
     with progress.task("Writing the report"):
-        training = redacted_training(training)
-        model, evaluation = FittedModel(training), evaluate_training(training, Options())
+        schema, training = training.schema, redacted_training(training)
+        # Scoring shows no feature's cell, and learns from the words of each again.
+        model, evaluation = FittedModel(training), evaluate_training(replace(training, schema=schema), Options())
         environment = jinja2.Environment(
             autoescape=True, finalize=lambda value: escape_controls(value) if type(value) is str else value
         )
@@ -79,7 +84,7 @@ def render(training: Training, table: Table) -> str:
             classes=training.task == "classification",
             verdict=_verdict(evaluation),
             evaluation=replace(evaluation, confusion=None),
-            decisions=decisions(training, model.ensemble),
+            decisions=decisions(training, model.main.ensemble),
             pictures={kind: _picture(model, kind, evaluation) for kind in ("errors", "importance", "rows")},
             cases=_cases(model),
             audit=audit_training(training),

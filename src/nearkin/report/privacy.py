@@ -56,7 +56,7 @@ def _is_personal(column: Column) -> bool:
 @dataclass(frozen=True)
 class _Hidden(Column):
     def show(self, value: float) -> str | None:
-        return None if math.isnan(value) else "(hidden)"
+        return None if math.isnan(value) or (self.is_coded and value < 0) else "(hidden)"
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ class _Rounded(Column):
 
 
 def redacted(column: Column, values: Array) -> Column:
-    """Personal levels, and any that only one row has, become "value 1" and so on. A long number keeps three digits."""
+    """Personal levels, and any that only one row has, become "value 1" and so on. Text is hidden, numbers rounded."""
     if column.kind not in FEATURE_KINDS:
         return column
     if column.kind == "category":
         hidden = (np.bincount(values[values >= 0].astype(int), minlength=len(column.levels)) < 2) | _is_personal(column)
         levels = tuple(f"value {at + 1}" if hidden[at] else level for at, level in enumerate(column.levels))
         return replace(column, levels=levels, order=(), style=None) if hidden.any() else column
-    kind = _Hidden if _is_personal(column) else _Rounded if column.kind == "number" else Column
+    kind = _Hidden if column.is_coded or _is_personal(column) else _Rounded if column.kind == "number" else Column
     return kind(**{field.name: getattr(column, field.name) for field in fields(column)})
 
 

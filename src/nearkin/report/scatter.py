@@ -1,5 +1,6 @@
 """The training rows on pairs of columns."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,14 @@ from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
 from nearkin.learn.attribution import attribute
 from nearkin.model.fitted import FittedModel
+from nearkin.model.globe import LATITUDE, LONGITUDE
 from nearkin.model.queries import read_queries
 from nearkin.options import ReadOptions
-from nearkin.report.style import COLOURS, GREY, MARKERS, label
-from nearkin.tables.columns import Column
+from nearkin.report.style import COLOURS, GREY, MARKERS, PLAIN, label, leave_out_strays, write_plainly
+from nearkin.tables.columns import CONTENT_KINDS, Column
 
 _DRAWN, _JOINED, _LEVELS, _NAMED_CLASSES, _GRID = 6000, 7, 12, 30, 110
 _FEW = 20  # values, which would hide one another
-_SIZES = "XXS", "XS", "S", "M", "L", "XL", "XXL", "XXXL"
 
 
 class _Axis(NamedTuple):
@@ -39,14 +40,22 @@ class _Axis(NamedTuple):
         axis.set_label_text(label(self.column.name))
         if self.column.kind == "category":
             names = [label(self.column.show(level) or "(missing)", 12) for level in self.levels]
-            axis.set_ticks(
-                range(len(names)), names, rotation=40 * (axis.axis_name == "x" and sum(map(len, names)) > 36)
-            )
+            slanted = axis.axis_name == "x" and max(map(len, names)) * len(names) > 36
+            axis.set_ticks(range(len(names)), names, **({"rotation": 40, "ha": "right"} if slanted else {}))
         elif self.column.kind == "date":
             ticks = np.linspace(self.column.low, self.column.high, 3)
             axis.set_ticks(ticks, [self.column.show(round(tick) if np.ptp(ticks) > 6 else tick) for tick in ticks])
+        elif self.column.kind in CONTENT_KINDS:
+            axis.set(ticks=[], label_text=f"{label(self.column.name)}, as a score")
         else:
-            axis.get_major_locator().set_params(nbins=6, integer=self.gap >= 1)
+            axis.get_major_locator().set_params(nbins=5, integer=self.gap >= 1)
+            write_plainly(axis)
+
+
+def _as_a_map(chosen: list[int], columns: Sequence[Column]) -> list[int]:
+    """A longitude and a latitude come first, as x and y."""
+    place = [at for name in (LONGITUDE, LATITUDE) for at in chosen if name.search(columns[at].name)]
+    return [*place, *(at for at in chosen if at not in place)] if len(set(place)) == len(place) == 2 else chosen
 
 
 class _Scene:
@@ -57,34 +66,40 @@ class _Scene:
             queries = next(read_queries(row, model.training.schema, ReadOptions(), []))
             if len(queries.values) != 1 or not queries.usable[0]:
                 raise InputError("A figure marks exactly one new row, with something usable in it.")
-            self.new, X = queries.values, model.training.feature_map.transform(queries.values)
-            self.near = attribute(model.predictor, X, model.predictor.search(X), 0).rows[:_JOINED]
+            self.new, (branch,), *_ = model.new_rows(queries)
+            self.values, predictor = queries.values, model.branch(model.training.splits[branch]).predictor
+            self.near = attribute(predictor, self.new, predictor.search(self.new), 0).rows[:_JOINED]
             self.rows = np.append(self.rows, np.setdiff1d(self.near, self.rows))
         self.axes = self._choose_axes(most, smooth_only)
 
     def _choose_axes(self, most: int, smooth_only: bool) -> list[_Axis]:
         """The most important columns, in the table's order."""
         columns, importance = self.model.training.schema.features, self.model.importance
-        values = self.dataset.X[self.rows]
-        smooth = [column.kind != "category" and len(np.unique(values[:, at])) > 2 for at, column in enumerate(columns)]
+        # Text and vectors are drawn by their first feature, which is their score for the target if they have one.
+        sources = self.model.training.feature_map.sources.tolist()
+        encoded = {at for at in sources[len(columns) :] if columns[at].kind in CONTENT_KINDS}
+        features = [sources.index(at, len(columns)) if at in encoded else at for at in range(len(columns))]
+        values = self.dataset.X[self.rows][:, features]
+        smooth = [not column.is_coded and len(np.unique(values[:, at])) > 2 for at, column in enumerate(columns)]
+        crowded = [column.kind == "category" and len(column.levels) > 2 * _LEVELS for column in columns]
         ranked = sorted(
-            range(len(columns)), key=lambda at: (smooth_only and not smooth[at], -importance[columns[at].name])
+            range(len(columns)),
+            key=lambda at: (smooth_only and not smooth[at], crowded[at], -importance[columns[at].name]),
         )
         axes = []
-        for at in sorted(ranked[: most if len(ranked) >= most else 2]):
+        for at in _as_a_map(sorted(ranked[: most if len(ranked) >= most else 2]), columns):
             levels, counts = np.unique(values[:, at], return_counts=True)
             gaps = np.diff(levels[~np.isnan(levels)])
             gap = 1.0 if columns[at].kind == "category" else float(gaps.min()) if 0 < len(gaps) < _FEW else 0.0
-            axes.append(_Axis(at, columns[at], np.sort(levels[np.argsort(-counts, kind="stable")[:_LEVELS]]), gap))
+            axes.append(
+                _Axis(features[at], columns[at], np.sort(levels[np.argsort(-counts, kind="stable")[:_LEVELS]]), gap)
+            )
         return axes
 
     def class_styles(self) -> list[tuple[int, str, str]]:
-        """The commonest classes, each with a colour and a marker. Clothing sizes come in their own order."""
-        names = [str(name).upper() for name in self.model.training.classes]
-        sizes = np.bincount(self.dataset.y, minlength=len(names))
+        """The commonest classes, each with a colour and a marker."""
+        sizes = np.bincount(self.dataset.y, minlength=self.dataset.n_classes)
         common = sorted(np.argsort(-sizes, kind="stable")[:_NAMED_CLASSES].tolist())
-        if set(names) <= set(_SIZES):
-            common.sort(key=lambda code: _SIZES.index(names[code]))
         return [(code, COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)]) for at, code in enumerate(common)]
 
     def _place(self, pair: list[_Axis], rows: Array) -> Array:
@@ -111,8 +126,10 @@ class _Scene:
             axis.dress(side)
         if len(pair) == 1:
             axes.set_ylabel(label(self.model.training.target.name))
+            write_plainly(axes.yaxis)
             if self.dataset.n_classes:
                 axes.set_yticks([])
+        needed = np.empty((0, 2))
         if self.new is not None:
             near = self._place(pair, self.near)
             here = [*(axis.positions(self.new)[0] for axis in pair), near[:, 1].mean() if len(near) else np.nan][:2]
@@ -120,6 +137,8 @@ class _Scene:
                 axes.plot(*zip(here, point, strict=True), color="black", linewidth=0.8, zorder=3)
             axes.scatter(*near.T, s=60, facecolors="none", edgecolors="black", linewidths=0.8, zorder=3)
             axes.scatter(*here, s=190, marker="*", color="white", edgecolors="black", linewidths=1.1, zorder=4)
+            needed = np.vstack([near, here])
+        leave_out_strays(axes, points, needed)
         return dots
 
     def add_key(self, figure: Figure, dots: Any) -> None:
@@ -131,7 +150,7 @@ class _Scene:
             entries += [("new row", "white", "black", "*"), ("neighbours", "none", "black", "o")]
         if dots is not None:
             figure.colorbar(
-                dots, ax=figure.axes, label=label(self.model.training.target.name), aspect=30
+                dots, ax=figure.axes, label=label(self.model.training.target.name), aspect=30, format=PLAIN
             ).solids.set_alpha(1)  # type: ignore[union-attr]
         if entries:
             handles = [
@@ -164,22 +183,22 @@ def draw_rows(figure: Figure, model: FittedModel, row: Any) -> None:
 def draw_regions(figure: Figure, model: FittedModel, row: Any) -> None:
     """The prediction over two columns, with the others as in the new row, or else at their middle values."""
     scene = _Scene(model, row, 2, smooth_only=True)
-    if len(scene.axes) < 2 or any(axis.column.kind == "category" for axis in scene.axes):
+    if len(scene.axes) < 2 or any(axis.column.is_coded for axis in scene.axes):
         raise InputError("Regions need two columns of numbers or dates. Draw the rows instead.")
     figure.set_size_inches(7, 5)
     axes, values = figure.subplots(), model.training.values[scene.rows]
     dots = scene.draw(axes, scene.axes)
     middle = [
         np.argmax(np.bincount(cells.astype(int) + 1)) - 1
-        if levels
+        if column.is_coded
         else np.sort(cells)[np.count_nonzero(~np.isnan(cells)) // 2]
-        for cells, levels in zip(values.T, scene.dataset.n_levels, strict=False)
+        for cells, column in zip(values.T, model.training.schema.features, strict=True)
     ]
-    grid = np.tile(middle if scene.new is None else scene.new[0], (_GRID**2, 1)).astype(float)
+    grid = np.tile(middle if scene.new is None else scene.values[0], (_GRID**2, 1)).astype(float)
     bounds = axes.get_xlim(), axes.get_ylim()
     for axis, places in zip(scene.axes, np.meshgrid(*(np.linspace(*ends, _GRID) for ends in bounds)), strict=True):
         grid[:, axis.at] = places.ravel()
-    raw = model.predictor.predict_all(model.training.feature_map.transform(grid))
+    raw = model.main.predictor.predict_all(model.training.feature_map.transform(grid))
     look = {"extent": (*bounds[0], *bounds[1]), "origin": "lower", "aspect": "auto", "zorder": 0}
     if dots is None:
         colours = {code: colour for code, colour, _ in scene.class_styles()}

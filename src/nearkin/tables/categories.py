@@ -3,6 +3,7 @@
 The work is on a column's distinct spellings, which are few, so it is plain Python: a Polars call costs more to start.
 """
 
+import functools
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -12,9 +13,10 @@ import numpy as np
 import polars as pl
 
 from nearkin.tables.cells import Array, as_text
-from nearkin.tables.gaps import find_gaps
+from nearkin.tables.gaps import find_gaps, is_gap, may_be_gap
 
 MISSING, UNSEEN = -1, -2  # in place of a level's number
+_FEW = 100  # cells
 _SHORT_WORDS = {"y", "n", "yes", "no", "m", "f", "t", "s", "l", "xl", "xs", "ok"}
 _MEANINGS = dict.fromkeys(["false", "no", "n", "0"], "no") | dict.fromkeys(["true", "yes", "y", "1"], "yes")
 _SPACING = re.compile(r"[\s\u200b-\u200d\ufeff]+")
@@ -50,12 +52,19 @@ class Spellings(NamedTuple):
         return counts
 
 
+def texts_of(cells: pl.Series) -> list[str | None]:
+    """As `as_text`, which takes longer to start than a few cells take."""
+    if len(cells) <= _FEW and (cells.dtype == pl.String or cells.dtype.is_integer()):
+        return [None if cell is None else str(cell).strip() or None for cell in cells.to_list()]
+    return as_text(cells).to_list()
+
+
 def text_dictionary() -> pl.Categorical:
     """A type for text that stores each spelling once. Unlike an Enum, it declares nothing."""
     return pl.Categorical(pl.Categories.random())
 
 
-def _key(spelling: str, cased: bool) -> str:
+def spelling_key(spelling: str, cased: bool) -> str:
     key = _FULL_STOP.sub("", _SPACING.sub("", unicodedata.normalize("NFKC", spelling)))
     key = whole[1] if (whole := _WHOLE.fullmatch(key)) else key
     return key if cased else key.upper().lower()
@@ -63,7 +72,7 @@ def _key(spelling: str, cased: bool) -> str:
 
 def _groups(counts: dict[str, int], cased: bool) -> dict[str, list[str]]:
     """The spellings of each key, commonest first."""
-    keys, groups = {spelling: _key(spelling, cased) for spelling in counts}, defaultdict(list)
+    keys, groups = {spelling: spelling_key(spelling, cased) for spelling in counts}, defaultdict(list)
     meanings = _MEANINGS if set(keys.values()) <= _MEANINGS.keys() else {}
     for spelling in sorted(counts, key=lambda spelling: (counts[spelling], spelling), reverse=True):
         groups[meanings.get(keys[spelling], keys[spelling])].append(spelling)
@@ -72,12 +81,12 @@ def _groups(counts: dict[str, int], cased: bool) -> dict[str, list[str]]:
 
 def _case_matters(counts: dict[str, int], folded: dict[str, list[str]]) -> bool:
     """Whether these are short codes, such as genotypes, that use more than one case of the same letters on purpose."""
-    if folded.keys() <= _SHORT_WORDS or not all(_CODE.fullmatch(_key(spelling, True)) for spelling in counts):
+    if folded.keys() <= _SHORT_WORDS or not all(_CODE.fullmatch(spelling_key(spelling, True)) for spelling in counts):
         return False
     often = max(2, 0.15 * sum(counts.values()))
     for group in folded.values():
-        if len(codes := {_key(spelling, True) for spelling in group}) > 1:
-            common = {_key(spelling, True) for spelling in group if counts[spelling] >= often}
+        if len(codes := {spelling_key(spelling, True) for spelling in group}) > 1:
+            common = {spelling_key(spelling, True) for spelling in group if counts[spelling] >= often}
             if len(common) > 1 or any(code[:1].lower() == code[1:2] for code in codes):
                 return True
     return False
@@ -97,8 +106,8 @@ def find_levels(spellings: Spellings, name: str) -> Levels:
 def declared_levels(cells: pl.Series) -> Levels:
     """Each level that occurs is its own, however it is spelt. They are numbered as those of text are."""
     names = cells.drop_nulls().unique().cast(pl.String).to_list()
-    cased = len({_key(name, False) for name in names}) < len(names)
-    keys = {name: _key(name, cased) for name in names}
+    cased = len({spelling_key(name, False) for name in names}) < len(names)
+    keys = {name: spelling_key(name, cased) for name in names}
     meanings = _MEANINGS if set(keys.values()) <= _MEANINGS.keys() else {}
     return Levels(tuple(sorted(names, key=lambda name: (meanings.get(keys[name], keys[name]), name))), cased, [])
 
@@ -111,11 +120,32 @@ def _synonyms(keyed: dict[str, int]) -> dict[str, int]:
     return {word: codes[meaning] for word, meaning in _MEANINGS.items() if meaning in codes}
 
 
-def encode(spellings: Spellings, levels: tuple[str, ...], cased: bool) -> Array:
-    """Each cell's level, MISSING or UNSEEN."""
-    texts, codes = spellings.texts.to_list(), {level: code for code, level in enumerate(levels)}
-    if others := [text for text in texts if text is not None and text not in codes]:
-        keyed, gaps = {_key(level, cased): code for level, code in codes.items()}, find_gaps([*levels, *others])
-        keyed = _synonyms(keyed) | keyed
-        codes |= {other: keyed.get(_key(other, cased), MISSING if other in gaps else UNSEEN) for other in others}
-    return np.array([codes.get(text, MISSING) for text in texts], np.int32).take(spellings.places)
+class LevelLookup:
+    """Finds each cell's level, or MISSING or UNSEEN. Unless it is `exact`, another spelling of a level will do."""
+
+    def __init__(self, levels: tuple[str, ...], cased: bool, exact: bool = False) -> None:
+        self._codes, self._cased, self._exact = {level: code for code, level in enumerate(levels)}, cased, exact
+
+    @functools.cached_property
+    def _keyed(self) -> dict[str, int]:
+        keyed = {spelling_key(level, self._cased): code for level, code in self._codes.items()}
+        return _synonyms(keyed) | keyed
+
+    def _of_others(self, others: list[str]) -> dict[str, int]:
+        if self._exact:
+            return dict.fromkeys(others, UNSEEN) | dict.fromkeys(filter(is_gap, others), MISSING)
+        gaps = find_gaps([*self._codes, *others]) if any(map(may_be_gap, others)) else ()
+        return {
+            text: self._keyed.get(spelling_key(text, self._cased), MISSING if text in gaps else UNSEEN)
+            for text in others
+        }
+
+    def encode_texts(self, texts: list[str | None]) -> Array:
+        others = self._of_others([text for text in texts if text and text not in self._codes])
+        return np.array([self._codes.get(text or "", others.get(text or "", MISSING)) for text in texts], np.int32)
+
+    def encode_cells(self, cells: pl.Series) -> Array:
+        return self.encode(Spellings.of(cells)) if len(cells) > _FEW else self.encode_texts(texts_of(cells))
+
+    def encode(self, spellings: Spellings) -> Array:
+        return self.encode_texts(spellings.texts.to_list()).take(spellings.places)

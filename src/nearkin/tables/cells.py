@@ -79,6 +79,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def name_words(name: str) -> str:
+    """The words of a column's name, in lower case and parted by spaces."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
+
+
 def tidy_names(names: Sequence[object]) -> list[str]:
     """Distinct, unpadded names. One that is empty becomes `column_` and its position."""
     tidy: dict[str, None] = {}

@@ -1,24 +1,31 @@
 """What is known about a column."""
 
+import functools
 import math
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from nearkin.tables.categories import LevelLookup
 from nearkin.tables.cells import Array
 from nearkin.tables.dates import show_date
 from nearkin.tables.numbers import show_number
 
-Kind: TypeAlias = Literal["number", "category", "date", "id", "text", "constant", "unclear"]
-FEATURE_KINDS = "number", "category", "date"
+Kind: TypeAlias = Literal["number", "category", "date", "text", "vector", "id", "constant", "unclear"]
+PLAIN_KINDS = "number", "category", "date"
+CONTENT_KINDS = "text", "vector"  # compared by what is in each cell, which no one number can stand for
+FEATURE_KINDS = *PLAIN_KINDS, *CONTENT_KINDS
+DECLARED = "declared"  # the style of text that the user named as such
 WHOLE = "whole"  # the style of a category whose levels were declared as whole numbers
+WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
 @dataclass(frozen=True)
 class Column:
-    """Values are float64 with NaN for numbers and dates, and int32 numbers of `levels` for categories."""
+    """Values are float64 with NaN for numbers and dates, and otherwise int32 numbers of `levels` or `vectors`."""
 
     name: str
     kind: Kind
@@ -30,6 +37,15 @@ class Column:
     low: float = 0.0
     high: float = 0.0
     order: tuple[str, ...] = ()  # the levels in the order that the source declared, if it did
+    vectors: Array = field(default_factory=lambda: np.empty((0, 0), np.float32), compare=False, repr=False)
+
+    @property
+    def is_coded(self) -> bool:
+        return self.kind == "category" or self.kind in CONTENT_KINDS
+
+    @functools.cached_property
+    def lookup(self) -> LevelLookup:
+        return LevelLookup(self.levels, self.cased, exact=self.kind == "text")
 
     def describing(self, values: Array) -> "Column":
         """With the range and the gaps of these numbers or dates."""
@@ -46,8 +62,21 @@ class Column:
         order = tuple(level for level in self.order if level in places)
         return replace(self, levels=levels, order=order, missing=int((recoded < 0).sum())), recoded
 
+    def keeping(self, values: Array) -> tuple["Column", Array]:
+        """The column of some rows, which tells nothing of the others: no level, and no end of a range."""
+        if not self.is_coded:
+            return self.describing(values), values
+        used = np.unique(values[values >= 0])
+        if self.kind != "vector":
+            return self.with_levels(tuple(self.levels[code] for code in used), values)
+        codes = np.where(values < 0, values, np.searchsorted(used, values)).astype(np.int32)
+        return replace(self, vectors=self.vectors[used], missing=int((values < 0).sum())), codes
+
     def show(self, value: float) -> str | None:
-        if self.kind == "category":
+        if self.kind == "vector" and value >= 0:
+            vector = self.vectors[int(value)]
+            return f"[{', '.join(f'{number:.3g}' for number in vector[:3])}{', ...' * (len(vector) > 3)}]"
+        if self.is_coded:
             return self.levels[int(value)] if value >= 0 else None
         return None if math.isnan(value) else show_date(value) if self.kind == "date" else show_number(value)
 

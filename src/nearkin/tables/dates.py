@@ -1,5 +1,6 @@
 """Dates and times in their usual spellings, as days since 1970. A time alone is a fraction of a day."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
@@ -34,6 +35,7 @@ _DATE_NAME = re.compile(
     r"(?i)(?:^|[\W_])(?:date|datum|fecha|dob|born|birthday|joined|hired|created|updated|modified|deadline)(?:$|[\W_])|(?-i:[a-z]Date)|timestamp|_(?:at|on)$"
 )
 _AMOUNT_NAME = re.compile(r"(?i)[a-z][\W_]*to[\W_]?date|(?:^|[\W_])(?:since|days|count|amount|total)(?:$|[\W_])")
+_ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?)?")
 EXCEL_1970 = 25_569  # the serial of 1970-01-01
 _CLOCK = (
     r"(?:(?:^|t|,?\s+)(?<hour>\d{1,2})(?::|\.)(?<minute>\d\d)(?:[:.](?<second>\d\d(?:\.\d+)?))?"
@@ -160,6 +162,8 @@ def may_have_year_first(text: pl.Series, days: pl.Series) -> bool:
 def _compact_days(numbers: Array) -> Array:
     """From 20240131, with or without 0930 or 093000 after it, or from 202401."""
     whole = (numbers >= 180_001) & (numbers < 2.2e13) & (numbers == np.floor(numbers))
+    if not (whole & ((numbers < 2.2e7) | (numbers > 1.8e11))).any():  # as Unix times in seconds are not
+        return np.full(len(numbers), np.nan)
     digits = pl.Series(np.where(whole, numbers, 0).astype(np.int64)).cast(pl.String)
     digits = (digits + "01").zip_with(digits.str.len_chars() == 6, digits)
     digits = digits.set(~digits.str.contains(r"^(?:1[89]|2[01])\d{6}(?:\d{4}|\d{6})?$"), None).str.pad_end(14, "0")
@@ -189,15 +193,16 @@ def are_dates(name: str, numbers: Array) -> bool:
     return not (np.isnan(_compact_days(known[:64])).any() or np.isnan(_compact_days(known)).any())
 
 
-def native_dates(cells: pl.Series) -> pl.Series | None:
-    """The values of a column that a data frame already holds as dates or times."""
-    if cells.dtype == pl.Time:
-        return cells.cast(pl.Int64) / 1e9 / _DAY
-    if cells.dtype == pl.Duration:
-        return cells.dt.total_seconds(fractional=True) / _DAY
-    if cells.dtype == pl.Date:
-        return cells.cast(pl.Int32).cast(pl.Float64)
-    return cells.dt.epoch("us") / 1e6 / _DAY if cells.dtype.is_temporal() else None
+def native_dates(cells: pl.Series) -> Array | None:
+    """The values of a column that a data frame already holds as dates or times, or of one date in ISO's spelling."""
+    if cells.dtype == pl.String and len(cells) == 1 and _ISO.fullmatch(cells[0] or ""):  # `read_dates` starts slowly
+        with contextlib.suppress(ValueError):
+            return np.array([(datetime.fromisoformat(cells[0]) - datetime(1970, 1, 1)).total_seconds() / _DAY])
+    if not cells.dtype.is_temporal():
+        return None
+    counts = cells.to_physical().cast(pl.Float64).to_numpy()
+    per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(cells.dtype, "time_unit", "ns")]
+    return counts if cells.dtype == pl.Date else counts / per_second / _DAY
 
 
 def show_date(days: float) -> str:

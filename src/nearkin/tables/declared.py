@@ -10,6 +10,7 @@ import decimal
 import json
 import re
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ def cell_text(cell: Any) -> str | None:
 def _of_cells(cells: Sequence[Any]) -> pl.Series:
     """Python objects: typed if they are all of one sort, and otherwise text."""
     kinds = set(map(type, cells)) - {type(None)}
+    if kinds in ({str}, {float}):
+        return pl.Series(cells, dtype=pl.String if str in kinds else pl.Float64)
     if any(issubclass(kind, np.generic) for kind in kinds):
         return _of_cells([_plain(cell) if isinstance(cell, np.generic) else cell for cell in cells])
     if kinds == {int}:
@@ -49,11 +52,19 @@ def _of_cells(cells: Sequence[Any]) -> pl.Series:
     elif kinds <= _NUMBERS:
         numbers = cells if kinds <= {float} else [None if cell is None else float(str(cell)) for cell in cells]
         return pl.Series(numbers, dtype=pl.Float64)
-    elif kinds in ({str}, {bool}, {datetime.date}, {datetime.time}, {datetime.timedelta}):
+    elif kinds in ({bool}, {datetime.date}, {datetime.time}, {datetime.timedelta}):
         return pl.Series(cells)
+    elif kinds <= {list, tuple, np.ndarray} and all(cell is None or _is_vector(cell) for cell in cells):
+        return pl.Series([None if cell is None else pl.Series(np.asarray(cell, float)) for cell in cells])
     elif all(issubclass(kind, datetime.date) for kind in kinds):
         return pl.Series([cell and _moment(cell) for cell in cells], dtype=pl.Datetime)
     return pl.Series(list(map(cell_text, cells)), dtype=pl.String)
+
+
+def _is_vector(cell: Any) -> bool:
+    if isinstance(cell, np.ndarray):
+        return cell.ndim == 1 and cell.dtype.kind in "iuf"
+    return all(isinstance(number, Real | None) for number in cell)
 
 
 def _plain(cell: Any) -> Any:
@@ -130,4 +141,6 @@ def series_of(cells: Any) -> pl.Series:
     if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind in "biufmM":
         kind = cells.dtype.kind
         return pl.Series(cells.astype({"f": "f8", "m": "m8[us]", "M": "M8[us]"}.get(kind, cells.dtype), copy=False))
+    if isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "iuf":
+        return pl.Series(cells)
     return _of_cells(cells.tolist() if isinstance(cells, np.ndarray) else list(cells))

@@ -34,13 +34,20 @@ def columns_of(records: Sequence[Mapping[Any, Any]], origin: str) -> Iterator[tu
 
 
 def _is_column(values: Any) -> bool:
+    if isinstance(values, str | int | float | None):
+        return False
     return isinstance(values, list | tuple | range) or np.ndim(values) > 0
 
 
-def read_object(source: Any, origin: str) -> Cells:
+def read_object(source: Any, origin: str, new: bool = False) -> Cells:
+    """In a `new` row that has a single value for some column, a list is one cell."""
     columns: Iterable[tuple[Any, Any]]
     if isinstance(source, Mapping) or (hasattr(source, "isna") and source.ndim == 1):
-        columns = ((name, values if _is_column(values) else [values]) for name, values in source.items())
+        one_row = new and not all(_is_column(values) for _, values in source.items())
+        columns = (
+            (name, values if _is_column(values) and (len(values) == 1 or not one_row) else [values])
+            for name, values in source.items()
+        )
     elif hasattr(source, "isna"):
         named = [name for name in source.index.names if name is not None and name not in source.columns]
         frame = source.reset_index(named) if named else source

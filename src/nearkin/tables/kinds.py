@@ -1,21 +1,22 @@
-"""Decides whether a column holds numbers, categories, dates, IDs or free text: as declared, or from its cells."""
+"""Decides whether a column holds numbers, categories, dates, text, vectors or IDs: as declared, or from its cells."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from nearkin.tables.categories import MISSING, Spellings, declared_levels, encode, find_levels
+from nearkin.tables.categories import MISSING, LevelLookup, Spellings, declared_levels, find_levels
 from nearkin.tables.cells import Array, as_text, listing, quote
-from nearkin.tables.columns import WHOLE, Column, Kind
+from nearkin.tables.columns import DECLARED, WHOLE, WHOLE_NUMBER, Column, Kind
 from nearkin.tables.dates import are_dates, like_date
 from nearkin.tables.durations import read_clocks
-from nearkin.tables.gaps import without_gaps
+from nearkin.tables.gaps import ALWAYS, without_gaps
 from nearkin.tables.identifiers import ID_NAME, count_distinct, is_identifier
 from nearkin.tables.numbers import like_number
 from nearkin.tables.parser import ParsedColumn, Parser
+from nearkin.tables.vectors import find_vectors
 
+_BREAK = r"[ |;\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\pL,\pL"  # between words or tags; some scripts write none
 _MANY = 10_000  # spellings, which are then counted as they stand to tell a category from an ID or text
 
 
@@ -72,10 +73,18 @@ def _kind_of_words(name: str, spellings: Spellings, levels: int) -> Kind:
     if ID_NAME.search(name) and (levels > count / 4 or name.lower() == "id"):
         return "id"
     if unique or varied or levels > max(count / 10, 20):
-        spaces = (spellings.texts.str.count_matches(" ", literal=True).fill_null(0).to_numpy() * uses).sum() / count
+        spaces = (spellings.texts.str.count_matches(_BREAK).fill_null(0).to_numpy() * uses).sum() / count
         if unique or varied or spaces > 5:
             return "id" if spaces < 0.1 and levels >= 0.95 * len(spellings.places) else "text"
     return "category"
+
+
+def _as_text(name: str, spellings: Spellings) -> tuple[Column, Array]:
+    used = np.bincount(spellings.places, minlength=len(spellings.texts)) > 0
+    texts = spellings.texts.scatter(np.flatnonzero(~used), None)
+    texts = texts.set(texts.str.contains(ALWAYS), None)
+    codes = (texts.rank("dense").cast(pl.Int32) - 1).fill_null(MISSING).to_numpy().take(spellings.places)
+    return Column(name, "text", int((codes == MISSING).sum()), tuple(texts.drop_nulls().unique().sort())), codes
 
 
 def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str]) -> tuple[Column, Array | None]:
@@ -87,9 +96,11 @@ def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str])
         levels = find_levels(spellings, name)
         if kind is None and (len(levels.names) > 5 or (levels.names and ID_NAME.search(name))):
             kind = _kind_of_words(name, spellings, len(levels.names))
-    if kind in ("id", "text"):
+    if kind == "text":
+        return _as_text(name, spellings)
+    if kind == "id":
         return Column(name, kind, int(spellings.texts.is_null().to_numpy()[spellings.places].sum())), None
-    codes = encode(spellings, levels.names, levels.cased)
+    codes = LevelLookup(levels.names, levels.cased).encode(spellings)
     if levels.merged:
         groups = "; ".join(listing(group) for group in levels.merged[:3]) + "; ..." * (len(levels.merged) > 3)
         notes.append(f"In {quote(name)}, these spellings are one value: {groups}.")
@@ -100,12 +111,12 @@ def _as_category(parser: Parser, name: str, kind: Kind | None, notes: list[str])
 
 def _as_declared(cells: pl.Series) -> tuple[Column, Array | None]:
     levels = declared_levels(cells)
-    whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", level) for level in levels.names)
+    whole = all(WHOLE_NUMBER.fullmatch(level) for level in levels.names)
     column = Column(
         cells.name, "category", cells.null_count(), levels.names, levels.cased, style=WHOLE if whole else None
     )
     order = tuple(cells.drop_nulls().unique().sort())
-    return replace(column, order=order), encode(Spellings.of(cells), levels.names, levels.cased)
+    return replace(column, order=order), column.lookup.encode_cells(cells)
 
 
 def _guessed_quantity(
@@ -131,15 +142,20 @@ def read_column(
     """The column and its values. `kind` is the user's choice, if any; a target is never an ID or text."""
     cells, guessing = parser.cells.frame[name], kind is None and not target
     reading: tuple[Kind, ParsedColumn] | None = None
+    if guessing and (found_vectors := find_vectors(cells)):
+        vectors, codes = found_vectors
+        column = Column(name, "vector", int((codes == MISSING).sum()), vectors=vectors)
+        return (column, codes) if len(vectors) > 1 else (Column(name, "constant", column.missing), None)
     if kind is None:
         reading = _quantities(parser, name)
     elif kind in ("number", "date"):
         reading = kind, parser.numbers(name) if kind == "number" else parser.dates(name)
     if reading is None:
-        if cells.dtype == pl.Enum and kind != "id":
+        if kind == "text":
+            column, values = _as_category(parser, name, kind, notes)
+            column = replace(column, style=DECLARED)
+        elif cells.dtype == pl.Enum and kind != "id":
             column, values = _as_declared(cells)
-        elif cells.dtype.is_nested() and guessing:
-            return Column(name, "text", cells.null_count()), None
         else:
             column, values = _as_category(parser, name, kind or ("category" if target else None), notes)
         varies = column.kind != "category" or len(column.levels) > 1 or 0 < column.missing < len(cells) - 1

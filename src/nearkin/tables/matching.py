@@ -9,12 +9,13 @@ import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.options import ReadOptions
-from nearkin.tables.categories import UNSEEN, Spellings, encode
-from nearkin.tables.cells import Array, Cells, as_text, close_name, counted, is_empty, listing, name_key, quote
+from nearkin.tables.categories import UNSEEN, texts_of
+from nearkin.tables.cells import Array, Cells, close_name, counted, is_empty, listing, name_key, quote
 from nearkin.tables.columns import Column
 from nearkin.tables.dates import EXCEL_1970
 from nearkin.tables.parser import Parser
 from nearkin.tables.table import Table
+from nearkin.tables.vectors import encode_vectors, read_vectors
 
 
 class Schema(NamedTuple):
@@ -35,6 +36,8 @@ def _by_position(cells: Cells, schema: Schema) -> dict[str, str]:
         [name for name in schema.names if name in features or name in schema.ids],
         [name for name in schema.names if name in features],
     ]
+    texts = {column.name for column in schema.features if column.kind == "text"}
+    layouts += [[name for name in layout if name not in texts] for layout in layouts[2:] if texts < features]
     while True:
         for layout in layouts:
             if len(layout) == len(given):
@@ -73,11 +76,13 @@ def _check_positions(cells: Cells, read: list[tuple[Column, Array]], pairs: dict
 
 def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tuple[Column, Array]:
     """The values of one column of new rows, and the column with any spelling that they settled."""
-    if column.kind == "category":
+    if column.kind == "vector":
+        return column, encode_vectors(read_vectors(parser.cells, name, column.vectors.shape[1]), column.vectors)
+    if column.is_coded:
         cells = parser.cells.frame[name]
-        codes = encode(Spellings.of(cells), column.levels, column.cased)
-        if (codes == UNSEEN).any():
-            unseen = as_text(cells.filter(codes == UNSEEN)).unique(maintain_order=True).to_list()
+        codes = column.lookup.encode_cells(cells)
+        if column.kind == "category" and (codes == UNSEEN).any():
+            unseen = list(dict.fromkeys(texts_of(cells.filter(codes == UNSEEN))))
             notes.append(
                 f"Training has no {listing(unseen)} in {quote(column.name)} "
                 f"({counted((codes == UNSEEN).sum(), 'row')})."
@@ -105,11 +110,13 @@ def conform(cells: Cells, schema: Schema, reading: ReadOptions, also: Sequence[C
     taken = set(pairs.values())
     spare = [name for name in cells.frame.columns if name not in taken]
     lacking = [column.name for column in columns if column.name not in pairs]
-    if lacking and cells.partial and not (spare or also):  # a name that is left over may be a misspelt one
-        frame = cells.frame.with_columns(pl.lit(None, pl.String).alias(name) for name in lacking)
+    texts = {column.name for column in schema.features if column.kind == "text"}
+    only_text = texts.issuperset(lacking) and pairs and not any(close_name(name, lacking) for name in spare[:50])
+    if lacking and (only_text or (cells.partial and not (spare or also))):  # a spare name may be a misspelt one
+        frame = cells.frame.with_columns(pl.lit(None, pl.String).alias(f"\0{name}") for name in lacking)
         notes = [*cells.notes, f"With no {listing(lacking)}, the answer is less sure than it says."]
-        return conform(replace(cells, frame=frame, notes=notes, partial=False), schema, reading)
-    if lacking:
+        cells, pairs = replace(cells, frame=frame, notes=notes), pairs | {name: f"\0{name}" for name in lacking}
+    elif lacking:
         hints = (
             f"It has {quote(name)}. Did you mean {quote(close)}?"
             for name in spare[:50]

@@ -233,7 +233,7 @@ class Parser:
     def dates(self, name: str, known: Column | None = None) -> ParsedColumn:
         cells = self.cells.frame[name]
         if (native := native_dates(cells)) is not None:
-            return ParsedColumn(native.to_numpy(), np.zeros(len(cells), bool))
+            return ParsedColumn(native, np.zeros(len(cells), bool))
         if (plain := self.plain(name)) is not None:
             days = days_from_numbers(plain)
             return ParsedColumn(days, np.isnan(days) & ~np.isnan(plain))

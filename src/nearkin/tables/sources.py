@@ -139,7 +139,7 @@ def read_batches(source: Any, reading: ReadOptions, expected: Sequence[str] | No
         yield from [source] if isinstance(source, Cells) else source
         return
     if not isinstance(source, str | os.PathLike):
-        yield read_object(source, "the table" if expected is None else "the new data")
+        yield read_object(source, "the table" if expected is None else "the new data", expected is not None)
         return
     path = None if source == "-" else Path(source)
     request = Request(str(path or "standard input"), reading, expected)

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin.compiled.threads import parallel_map
 from nearkin.errors import InputError
 from nearkin.options import ReadOptions
+from nearkin.tables.categories import MISSING
 from nearkin.tables.cells import Array, Cells, listing
 from nearkin.tables.columns import FEATURE_KINDS, Column, Kind
 from nearkin.tables.kinds import read_column
@@ -22,7 +23,7 @@ _UNUSED = {"id": "IDs", "text": "free text", "constant": "constant"}
 class Table:
     cells: Cells
     columns: tuple[Column, ...]
-    values: dict[str, Array]  # of the numbers, dates and categories
+    values: dict[str, Array]  # of the columns that can be features
     notes: list[str]
 
     def __len__(self) -> int:
@@ -32,32 +33,34 @@ class Table:
         return next(column for column in self.columns if column.name == name)
 
     def take(self, rows: Array) -> "Table":
-        """These rows, with columns that tell nothing of the others: no level, and no end of a range."""
         columns, values = [], {name: cells[rows] for name, cells in self.values.items()}
         for column in self.columns:
-            if column.kind == "category":
-                codes = np.unique(values[column.name])
-                levels = tuple(column.levels[code] for code in codes[codes >= 0])
-                column, values[column.name] = column.with_levels(levels, values[column.name])
-            elif column.kind in FEATURE_KINDS:
-                column = column.describing(values[column.name])
+            if column.name in values:
+                column, values[column.name] = column.keeping(values[column.name])
             columns.append(column)
         return replace(self, cells=self.cells.take(rows), columns=tuple(columns), values=values)
 
-    def left_out(self) -> list[str]:
+    def left_out(self, used: Collection[str]) -> list[str]:
         """A sentence on the columns that are not compared, if there are any."""
-        groups = {label: [c.name for c in self.columns if c.kind == kind] for kind, label in _UNUSED.items()}
+        groups = {
+            label: [c.name for c in self.columns if c.kind == kind and c.name not in used]
+            for kind, label in _UNUSED.items()
+        }
         parts = [f"{listing(names)} ({label})" for label, names in groups.items() if names]
         return [f"Left out of the distance: {'; '.join(parts)}."] if parts else []
 
     def usable(self, columns: Collection[Column]) -> Array:
         """The rows with a value in any of these columns."""
-        rows: Array = np.any([self.has_value(column.name) for column in columns], axis=0)
+        rows: Array = np.any([_are_known(column, self.values[column.name]) for column in columns], axis=0)
         return rows
 
     def has_value(self, name: str) -> Array:
-        values = self.values[name]
-        return ~np.isnan(values) if values.dtype.kind == "f" else values >= 0
+        return _are_known(self.named(name), self.values[name])
+
+
+def _are_known(column: Column, values: Array) -> Array:
+    """A level that training lacks says nothing, but a new text or vector does."""
+    return values > MISSING if column.kind == "category" else values != MISSING if column.is_coded else values == values
 
 
 def type_table(

@@ -15,6 +15,7 @@ from nearkin.learn.dataset import Dataset, moments
 from nearkin.learn.embeddings import Embedding
 from nearkin.learn.embeddings.learned import LinearEmbedding, MonotoneEmbedding
 from nearkin.learn.embeddings.nca import NEIGHBOURS, Batch, gradient, make_batch
+from nearkin.learn.holdout import Holdout
 from nearkin.learn.splines import SplineBasis, round_up
 from nearkin.search import Hits, Index
 from nearkin.search.hits import without_own
@@ -43,11 +44,12 @@ class _Objective(NamedTuple):
 
 
 class MetricLearner:
-    """For rows in an order that is already random."""
+    """For rows in an order that is already random. An anchor's neighbours are rows that the holdout would let vote."""
 
-    def __init__(self, dataset: Dataset, basis: SplineBasis) -> None:
+    def __init__(self, dataset: Dataset, basis: SplineBasis, holdout: Holdout) -> None:
         self.basis, self._classify = basis, bool(dataset.n_classes)
-        self._positions, self._sample_weight = basis.locate(dataset.X), dataset.sample_weight()
+        self._positions = basis.locate(dataset.X)
+        self._folds = [] if holdout.split == "shuffled" else holdout.folds(dataset, ROUNDS)
         mean, deviation = (0, 1) if dataset.n_classes else moments(dataset.y)
         self._y = ((dataset.y - mean) / deviation).astype(np.float32).astype(np.float64)
         starts_feature = np.diff(basis.features, prepend=basis.features[0]) != 0
@@ -79,10 +81,9 @@ class MetricLearner:
         return matrix.astype(np.float32)
 
     def fit(
-        self, rows: Array, start: MetricParams, rounds: int, lr_scale: float, threads: int
+        self, start: MetricParams, rounds: int, lr_scale: float, threads: int
     ) -> tuple[MetricParams, list[Embedding]]:
-        """Improve the parameters on these rows alone."""
-        basis, positions, evidence = self.basis, self._positions.take(rows), min(len(rows), 2 * _ANCHORS)
+        basis, positions, evidence = self.basis, self._positions, min(len(self._y), 2 * _ANCHORS)
         penalty = np.repeat([0, _FEATURE_PENALTY, _RAMP_PENALTY], [1, self._n_features, len(self._feature)]) / evidence
 
         def grad_scales(scales: Array, grad_points: Array) -> Array:
@@ -91,7 +92,7 @@ class MetricLearner:
             return grad
 
         monotone = _Objective(lambda scales: basis.transform(positions, self._coef(scales)), grad_scales, False)
-        scales = self._adam(monotone, start.scales, rows, rounds, _SCALE_RATE * lr_scale, threads)
+        scales = self._adam(monotone, start.scales, rounds, _SCALE_RATE * lr_scale, threads)
 
         # The map starts from the standardised features, leaning a little towards those that proved to matter.
         leaning = basis.linear * self.relevance(scales) ** 0.25
@@ -104,10 +105,16 @@ class MetricLearner:
 
         linear = _Objective(lambda linear_map: base @ self._matrix(linear_map), grad_map, True)
         rates = np.append(_SCALE_RATE / 2, np.full(self._width**2, _MAP_RATE * lr_scale))
-        linear_map = self._adam(linear, start.linear_map, rows, max(rounds - 1, 1), rates, threads)
+        linear_map = self._adam(linear, start.linear_map, max(rounds - 1, 1), rates, threads)
         projection = (axes @ self._matrix(linear_map))[:, : self._n_coordinates]
         embeddings = MonotoneEmbedding(basis, self._coef(scales)), LinearEmbedding(basis, leaning, projection)
         return MetricParams(scales, linear_map), [*embeddings]
+
+    def stretched(self, params: MetricParams, feature: int, factor: float) -> Embedding:
+        """The monotone embedding, with one feature's range at so many times that of all features together."""
+        coef, ours = self._coef(params.scales), self.basis.features[self.basis.coordinate_of_ramp()] == feature
+        even = self.basis.initial / (self.basis.initial[ours].sum() or 1)
+        return MonotoneEmbedding(self.basis, np.where(ours, factor * coef.sum() * even, coef))
 
     def _map_base(self, points: Array) -> tuple[Array, Array]:
         """The centred points on the axes that the map starts from, and those axes, at a useful size."""
@@ -115,23 +122,31 @@ class MetricLearner:
         size = np.sqrt(2 * np.sqrt(self._n_features) / max(float(base.var(axis=0).sum()), 1e-12))
         return base * np.float32(size), self._axes * size
 
-    def _batches(self, points: Array, rows: Array, anchors: Array, squared: bool, threads: int) -> list[Batch]:
-        """Each anchor with its nearest other points."""
-        points, k = points[:, : self._n_coordinates], min(NEIGHBOURS, len(rows) - 1)
-        found = Index(points, "euclidean" if squared else "manhattan", threads=threads).query(points[anchors], k + 1)
-        neighbours, count = without_own(Hits.of(*found), k, anchors).rows.reshape(-1, k), -(-len(anchors) // _BATCH)
-        y, sample_weight = self._y[rows], self._sample_weight[rows]
-        pairs = zip(np.array_split(anchors, count), np.array_split(neighbours, count), strict=True)
-        return [make_batch(*pair, y, sample_weight, self._classify) for pair in pairs]
+    def _batches(self, points: Array, number: int, squared: bool, threads: int) -> list[Batch]:
+        """For the round of this number, each anchor with its nearest other points."""
+        points, metric, count = points[:, : self._n_coordinates], "euclidean" if squared else "manhattan", len(points)
+        if self._folds:  # each anchor's row of neighbours is as long as the smallest fold can fill
+            k, most = min(NEIGHBOURS, *(len(fold.train) for fold in self._folds)), _ANCHORS // len(self._folds)
+            tests = [np.roll(fold.test, -number * most)[:most] for fold in self._folds]
+            found = [
+                train[Index(points[train], metric, threads=threads).query(points[test], k)[1]]
+                for (train, _), test in zip(self._folds, tests, strict=True)
+            ]
+            order = np.argsort(np.concatenate(tests))
+            anchors, neighbours = np.concatenate(tests)[order], np.concatenate(found)[order]
+        else:
+            anchors, k = (np.arange(min(count, _ANCHORS)) + number * _ANCHORS) % count, min(NEIGHBOURS, count - 1)
+            hits = Hits.of(*Index(points, metric, threads=threads).query(points[anchors], k + 1))
+            neighbours = without_own(hits, k, anchors).rows.reshape(-1, k)
+        parts = -(-len(anchors) // _BATCH)
+        pairs = zip(np.array_split(anchors, parts), np.array_split(neighbours, parts), strict=True)
+        return [make_batch(*pair, self._y, self._classify) for pair in pairs]
 
-    def _adam(
-        self, objective: _Objective, params: Array, rows: Array, rounds: int, rate: float | Array, threads: int
-    ) -> Array:
+    def _adam(self, objective: _Objective, params: Array, rounds: int, rate: float | Array, threads: int) -> Array:
         """With a falling rate. Unlike a line search it has no branches, so rounding cannot change its path."""
         mean, square, done = np.zeros_like(params), np.zeros_like(params), 0
         for number in range(rounds):
-            anchors = (np.arange(min(len(rows), _ANCHORS)) + number * _ANCHORS) % len(rows)
-            batches = self._batches(objective.forward(params), rows, anchors, objective.squared, threads)
+            batches = self._batches(objective.forward(params), number, objective.squared, threads)
             for batch in islice(cycle(batches), _STEPS):
                 grad_points = gradient(objective.forward(params), objective.squared, self._classify, batch)
                 grad, done = objective.backward(params, grad_points), done + 1

@@ -35,13 +35,12 @@ class Batch(NamedTuple):
     neighbours: Array
     neighbour_y: Array  # float32, padded to NEIGHBOURS
     y: Array
-    sample_weight: Array
 
 
-def make_batch(anchors: Array, neighbours: Array, y: Array, sample_weight: Array, classify: bool) -> Batch:
+def make_batch(anchors: Array, neighbours: Array, y: Array, classify: bool) -> Batch:
     neighbour_y = np.zeros((len(anchors), NEIGHBOURS), np.float32)
     neighbour_y[:, : neighbours.shape[1]] = y[neighbours] == y[anchors, None] if classify else y[neighbours]
-    return Batch(anchors, neighbours, neighbour_y, y[anchors], sample_weight[anchors])
+    return Batch(anchors, neighbours, neighbour_y, y[anchors])
 
 
 @helper
@@ -67,13 +66,11 @@ def _backward(points: Array, squared: bool, classify: bool, batch: Batch, spare:
             spare[place] = sum_lanes(lanes)
         distances, neighbour_y = load(spare, 0, NEIGHBOURS), load(batch.neighbour_y, number * NEIGHBOURS, NEIGHBOURS)
         votes = where(distances < np.inf, _exp_neg(distances - least(distances)), 0)
-        total, truth, weight = sum_lanes(votes), batch.y[number], batch.sample_weight[number]
+        total, truth = sum_lanes(votes), batch.y[number]
         answer = sum_lanes(votes * neighbour_y) / total
-        loss += weight * (-math.log(answer + _FLOOR) if classify else (answer - truth) ** 2)
+        loss += -math.log(answer + _FLOOR) if classify else (answer - truth) ** 2
         dloss_ddistance = (
-            votes
-            * (neighbour_y - answer)
-            * (weight * (1 / (answer + _FLOOR) if classify else 2 * (truth - answer)) / total)
+            votes * (neighbour_y - answer) * ((1 / (answer + _FLOOR) if classify else 2 * (truth - answer)) / total)
         )
         store(spare, 0, dloss_ddistance)
         for at in range(0, width, F32_LANES):

@@ -11,6 +11,10 @@ class Trend(Protocol):
     def memorises(self) -> bool:
         """Whether its errors on its own training rows are much smaller than on new ones, and so tell of no spread."""
 
+    @property
+    def extrapolates(self) -> bool:
+        """Whether it may carry an answer beyond the targets seen."""
+
     def predict(self, X: Array) -> Array:
         """The value, or each class's probability, as (rows, outputs)."""
 

@@ -13,6 +13,7 @@ from nearkin.learn.splines import SplineBasis, multiply, small_category
 from nearkin.learn.trends.softmax import probability_changes, softmax
 
 PENALTIES = 30.0, 3.0, 0.3
+MOST_CLASSES = 64
 _MOST_RAMPS, _MOST_OUTCOMES = 600, 400_000
 _LEAST_PRIOR = 0.2  # rows' worth of belief that a level changes nothing
 
@@ -28,6 +29,10 @@ class AdditiveModel(NamedTuple):
 
     @property
     def memorises(self) -> bool:
+        return False
+
+    @property
+    def extrapolates(self) -> bool:
         return False
 
     def _sums(self, X: Array) -> Array:
@@ -78,10 +83,10 @@ def _invert_lower(matrix: Array) -> Array:
     return np.block([[top, np.zeros_like(matrix[:half, half:])], [-bottom @ matrix[half:, :half] @ top, bottom]])
 
 
-def _logistic(design: Array, outcomes: Array, sample_weight: Array, gram: Array, penalty: Array) -> Array:
+def _logistic(design: Array, outcomes: Array, gram: Array, penalty: Array) -> Array:
     """Softmax regression by L-BFGS, in coordinates in which the curvature is nearly round."""
     whiten = _invert_lower(np.linalg.cholesky(0.03 * gram + np.diag(penalty))).astype(np.float32)
-    truth, weights = outcomes.T.astype(np.float32), sample_weight.astype(np.float32)
+    truth = outcomes.T.astype(np.float32)
 
     def coef_at(flat: Array) -> Array:
         coef: Array = flat.reshape(len(truth), -1).astype(np.float32) @ whiten
@@ -93,8 +98,8 @@ def _logistic(design: Array, outcomes: Array, sample_weight: Array, gram: Array,
         sums -= sums.max(axis=0)
         powers, pulled = np.exp(sums), coef * penalty
         totals = powers.sum(axis=0)
-        misfit = (np.log(totals) - (sums * truth).sum(axis=0)) @ sample_weight
-        heights = ((powers / totals - truth) * weights) @ design + pulled.astype(np.float32)
+        misfit = (np.log(totals) - (sums * truth).sum(axis=0)).sum(dtype=float)
+        heights = (powers / totals - truth) @ design + pulled.astype(np.float32)
         return misfit + (coef * pulled).sum() / 2, (heights @ whiten.T).ravel().astype(np.float64)
 
     return coef_at(minimise(loss, len(truth) * len(whiten), 20)).T.astype(np.float64)
@@ -109,11 +114,10 @@ def fit_additive(
     keep |= not keep.any()
     basis, relevance = basis.select(keep[basis.starts[:-1]]), relevance[keep]
     sizes = basis.initial * (relevance / np.sqrt(np.mean(relevance**2))) ** 0.5
-    heights, sample_weight = basis.design(basis.locate(dataset.X)), dataset.sample_weight()
+    heights = basis.design(basis.locate(dataset.X))
     centre = heights.mean(axis=0)
     design = np.column_stack([(heights - centre) * sizes.astype(np.float32), np.ones(len(heights), np.float32)])
-    weighted = design * sample_weight.astype(np.float32)[:, None]
-    gram = (weighted.T @ design).astype(np.float64)
+    gram = (design.T @ design).astype(np.float64)
     gram += np.diag(1e-5 * gram.diagonal())  # outweighs the rounding in float32
     labels = dataset.class_order()
     mean, unit = (0.0, 0.0) if dataset.n_classes else moments(dataset.y)
@@ -121,12 +125,10 @@ def fit_additive(
     def fit(strength: float) -> AdditiveModel:
         penalty = np.append(np.full(len(sizes), strength), 1e-3)
         if dataset.n_classes:
-            found = _logistic(design, dataset.target_matrix()[:, labels], sample_weight, gram, penalty)[
-                :, np.argsort(labels)
-            ]
+            found = _logistic(design, dataset.target_matrix()[:, labels], gram, penalty)[:, np.argsort(labels)]
         else:
             found = np.linalg.solve(
-                gram + np.diag(penalty), weighted.T @ ((dataset.target_matrix() - mean) / unit).astype(np.float32)
+                gram + np.diag(penalty), design.T @ ((dataset.target_matrix() - mean) / unit).astype(np.float32)
             )
         coef = found[:-1] * sizes[:, None]
         constant = found[-1] - centre @ coef + (mean / unit if unit else 0)

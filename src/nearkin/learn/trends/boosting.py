@@ -4,6 +4,8 @@ A category enters as its levels' shrunken mean targets (Micci-Barreca, 2001) and
 """
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -14,10 +16,11 @@ from nearkin.learn.trends.growing import TreeGrower
 from nearkin.learn.trends.softmax import softmax
 from nearkin.learn.trends.trees import BoostedTrees, Nodes, TreeInputs, add_leaves
 
-_LEARNING_RATE, _ROW_SHARE, _INPUT_SHARE = 0.08, 0.85, 0.7
-_MOST_TREES, _PATIENCE = 300, 20
+_LEARNING_RATE, _ROW_SHARE, _INPUT_SHARE = 0.1, 0.85, 0.6
+_LEAVES, _FEW_LEAVES = 31, 6
+_SOON = 60  # trees. Stopping so soon means that there is little to find, which smaller trees may find more surely.
+_MOST_TREES, _PATIENCE = 260, 15
 _LEAST_GAIN = 5e-4  # of the loss; a smaller one does not renew the patience
-_STOPPING_SHARE = 8  # one row in so many only decides when to stop
 _PRIOR_ROWS, _STATISTIC_FOLDS, _STATISTIC_CLASSES = 5, 5, 4
 
 
@@ -53,49 +56,58 @@ def _inputs(dataset: Dataset, features: Array, targets: Array) -> tuple[TreeInpu
     return TreeInputs(np.array(sources), statistics, fill), np.column_stack(inputs)
 
 
-def _rounds(inputs: Array, targets: Array, weight: Array, constant: Array, count: int) -> Iterator[tuple[Nodes, float]]:
+def _rounds(inputs: Array, targets: Array, constant: Array, count: int, n_leaves: int) -> Iterator[tuple[Nodes, float]]:
     """Trees grown on the first `count` rows, each with the loss on the other rows once it is added."""
     outputs, width = targets.shape[1], inputs.shape[1]
     grower, random, sums = (
-        TreeGrower(inputs[:count], outputs),
+        TreeGrower(inputs[:count], outputs, n_leaves),
         np.random.default_rng(0),
         np.tile(constant, (len(inputs), 1)),
     )
-    weight, tree = weight[:, None], None
+    ones, tree = np.ones((len(inputs), 1)), None
     for _ in range(_MOST_TREES + 1):
         predicted = softmax(sums) if outputs > 1 else sums
         errors = predicted - targets
         if tree:
-            yield tree, float((errors[count:] ** 2 * weight[count:]).sum())
-        hessians = predicted * (1 - predicted) * weight if outputs > 1 else weight
+            yield tree, float((errors[count:] ** 2).sum())
+        hessians = predicted * (1 - predicted) if outputs > 1 else ones
         rows = np.flatnonzero(random.random(count) < _ROW_SHARE)
         some = np.sort(random.permutation(width)[: max(round(width * _INPUT_SHARE), min(width, 3))])
-        tree = grower.grow((errors * weight)[:count], hessians[:count], rows, some)
+        tree = grower.grow(errors[:count], hessians[:count], rows, some)
         tree.value[:] = (tree.value * _LEARNING_RATE).astype(np.float32)
         add_leaves(tree, np.zeros(1, np.int64), inputs, sums)
 
 
-def fit_trees(dataset: Dataset, features: Array, n_trees: int | None = None) -> BoostedTrees:
-    """On these features, and rows in canonical order. Without `n_trees`, the last rows decide when to stop."""
+def _until_stopped(rounds: Iterator[tuple[Nodes, float]]) -> tuple[float, list[Nodes]]:
+    """The least loss, and the trees up to it."""
+    trees, least, kept = [], np.inf, 0
+    for tree, loss in rounds:
+        trees.append(tree)
+        if loss < least * (1 - _LEAST_GAIN):
+            least, kept = loss, len(trees)
+        if len(trees) == kept + _PATIENCE:
+            break
+    return least, trees[:kept]
+
+
+def fit_trees(
+    dataset: Dataset, features: Array, n_trees: int | None = None, n_leaves: int = _LEAVES, n_stopping: int = 0
+) -> BoostedTrees:
+    """On these features, and rows in canonical order. Without `n_trees`, the last `n_stopping` choose both numbers."""
     mean, unit = (0.0, 0.0) if dataset.n_classes else moments(dataset.y)
-    targets, weight, order = dataset.target_matrix(), dataset.sample_weight(), dataset.class_order()
+    targets, order = dataset.target_matrix(), dataset.class_order()
     # Amounts are rounded, so that their unit cannot steer a split.
     targets = (((targets - mean) / unit).astype(np.float32) if unit else targets[:, order]).astype(float, order="C")
-    constant = np.zeros(1) if unit else np.log((weight @ targets + 1) / len(weight))
+    constant = np.zeros(1) if unit else np.log((targets.sum(axis=0) + 1) / len(targets))
     inputs, values = _inputs(dataset, features, targets)
-    count = len(targets) if n_trees else len(targets) - len(targets) // _STOPPING_SHARE
-    trees, least, kept = [], np.inf, n_trees or 0
-    for tree, loss in _rounds(values, targets, weight, constant, count):
-        trees.append(tree)
-        if not n_trees and loss < least * (1 - _LEAST_GAIN):
-            least, kept = loss, len(trees)
-        if len(trees) == (n_trees or kept + _PATIENCE):
-            break
-    sizes = np.array([len(tree.left) for tree in trees[:kept]])
-    roots, nodes, back = (
-        np.cumsum(sizes) - sizes,
-        Nodes(*map(np.concatenate, zip(*trees[:kept], strict=True))),
-        order.argsort(),
-    )
+    rounds = partial(_rounds, values, targets, constant, len(targets) - n_stopping)
+    if n_trees:
+        trees = [tree for tree, _ in islice(rounds(n_leaves), n_trees)]
+    else:
+        loss, trees = _until_stopped(rounds(n_leaves))
+        if len(trees) < _SOON and (smaller := _until_stopped(rounds(_FEW_LEAVES)))[0] < loss:
+            trees = smaller[1]
+    sizes, back = np.array([len(tree.left) for tree in trees]), order.argsort()
+    roots, nodes = np.cumsum(sizes) - sizes, Nodes(*map(np.concatenate, zip(*trees, strict=True)))
     nodes = nodes._replace(left=nodes.left + np.repeat(roots, sizes), value=np.ascontiguousarray(nodes.value[:, back]))
     return BoostedTrees(inputs, nodes, roots, constant[back] + (mean / unit if unit else 0), unit)

@@ -9,11 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array, helper, kernel
+from nearkin.compiled.vectors import greatest, item, lane_numbers, load, maximum, splat, store, where
 from nearkin.learn.trends.trees import DEPTH, Nodes
 
-BINS, _LEAVES = 256, 31
+BINS = 256
 _LEAST_ROWS = 10  # of a leaf
 _L2 = 1.0
+_ROUNDING = 1e-6  # gains within this ratio are equal, and the first wins
+_LANES, _BIN_LANES = 4, 8  # channels, and bins, in one vector
 _COUNT, _HESSIAN, _GRADIENTS = range(3)  # the channels of a histogram
 
 
@@ -28,7 +31,8 @@ class _Leaves(NamedTuple):
     gain: Array
     input: Array
     bin: Array
-    sums: Array  # room for two sets of channels
+    below: Array  # room for one input's running sums, as (channels, bins), and for their gains
+    gains: Array
 
 
 class _Sample(NamedTuple):
@@ -42,55 +46,70 @@ class _Sample(NamedTuple):
 @helper
 def _fill(sample: _Sample, leaves: _Leaves, leaf: int) -> None:
     histogram, width = leaves.histogram, sample.channels.shape[1]
+    first = leaf * histogram.shape[1]
     for at in sample.inputs:
-        for bin_ in range(sample.n_bins[at]):
-            for channel in range(width):
-                histogram[leaf, at, bin_, channel] = 0
-    for place in range(leaves.start[leaf], leaves.end[leaf]):
-        row = np.uint64(sample.rows[place])
-        for at in sample.inputs:
-            bin_ = sample.bins[row, np.uint64(at)]
-            for channel in range(width):
-                histogram[leaf, np.uint64(at), bin_, np.uint64(channel)] += sample.channels[row, np.uint64(channel)]
+        for cell in range((first + at) * BINS * width, ((first + at) * BINS + sample.n_bins[at]) * width, _LANES):
+            store(histogram, cell, splat(0.0, _LANES))
+    for channel in range(0, width, _LANES):
+        for place in range(leaves.start[leaf], leaves.end[leaf]):
+            row = item(sample.rows, place)
+            some = load(sample.channels, row * width + channel, _LANES)
+            for at in sample.inputs:
+                cell = ((first + at) * BINS + item(sample.bins, row * sample.bins.shape[1] + at)) * width + channel
+                store(histogram, cell, load(histogram, cell, _LANES) + some)
 
 
 @helper
 def _subtract(sample: _Sample, histogram: Array, leaf: int, part: int) -> None:
+    size = BINS * histogram.shape[3]
     for at in sample.inputs:
-        for bin_ in range(sample.n_bins[at]):
-            for channel in range(histogram.shape[3]):
-                histogram[leaf, at, bin_, channel] -= histogram[part, at, bin_, channel]
+        ours, theirs = (leaf * histogram.shape[1] + at) * size, (part * histogram.shape[1] + at) * size
+        for cell in range(0, sample.n_bins[at] * histogram.shape[3], _LANES):
+            store(histogram, ours + cell, load(histogram, ours + cell, _LANES) - load(histogram, theirs + cell, _LANES))
 
 
 @helper
 def _find_split(sample: _Sample, leaves: _Leaves, leaf: int) -> None:
-    histogram, sums, width = leaves.histogram, leaves.sums, sample.channels.shape[1]
-    whole, below, unsplit = 0, 1, 0.0
-    for channel in range(width):
-        sums[whole, channel] = 0
-        for bin_ in range(sample.n_bins[sample.inputs[0]]):
-            sums[whole, channel] += histogram[leaf, sample.inputs[0], bin_, channel]
-        unsplit += (channel >= _GRADIENTS) * sums[whole, channel] ** 2
-    unsplit /= sums[whole, _HESSIAN] + _L2
+    """For each input: the running sums over its bins, then every bin's gain, then the first bin with the largest."""
+    histogram, below, gains, width = leaves.histogram, leaves.below, leaves.gains, sample.channels.shape[1]
     leaves.gain[leaf] = 0
+    if leaves.depth[leaf] >= DEPTH or leaves.end[leaf] - leaves.start[leaf] < 2 * _LEAST_ROWS:
+        return
     for at in sample.inputs:
-        for channel in range(width):
-            sums[below, channel] = 0
-        for bin_ in range(sample.n_bins[at] if leaves.depth[leaf] < DEPTH else 0):
-            if histogram[leaf, at, bin_, _COUNT] == 0:
-                continue
-            for channel in range(width):
-                sums[below, channel] += histogram[leaf, at, bin_, channel]
-            if min(sums[below, _COUNT], sums[whole, _COUNT] - sums[below, _COUNT]) < _LEAST_ROWS:
-                continue
-            left = right = 0.0
+        n_bins, first = sample.n_bins[at], (leaf * histogram.shape[1] + at) * BINS * width
+        for channel in range(0, width, _LANES):
+            a = b = c = d = 0.0
+            for bin_ in range(np.uint64(n_bins)):
+                cell = first + np.int64(bin_) * width + channel
+                a, b = a + item(histogram, cell), b + item(histogram, cell + 1)
+                c, d = c + item(histogram, cell + 2), d + item(histogram, cell + 3)
+                for step, total in enumerate((a, b, c, d)):
+                    below[np.uint64(channel + step), bin_] = total
+        count, hessian, unsplit = below[_COUNT, n_bins - 1], below[_HESSIAN, n_bins - 1], 0.0
+        for channel in range(_GRADIENTS, width):
+            unsplit += below[channel, n_bins - 1] ** 2 / (hessian + _L2)
+        most = splat(0.0, _BIN_LANES)
+        for bin_ in range(0, n_bins, _BIN_LANES):
+            left = right = splat(0.0, _BIN_LANES)
             for channel in range(_GRADIENTS, width):
-                left += sums[below, channel] ** 2
-                right += (sums[whole, channel] - sums[below, channel]) ** 2
-            hessian = sums[below, _HESSIAN]
-            gain = left / (hessian + _L2) + right / (sums[whole, _HESSIAN] - hessian + _L2) - unsplit
-            if gain > leaves.gain[leaf] * (1 + 1e-6) + 1e-9:  # so that rounding does not choose between equals
-                leaves.gain[leaf], leaves.input[leaf], leaves.bin[leaf] = gain, at, bin_
+                gradients = load(below, channel * BINS + bin_, _BIN_LANES)
+                rest = gradients - item(below, channel * BINS + n_bins - 1)
+                left, right = left + gradients * gradients, right + rest * rest
+            counts, hessians = load(below, bin_, _BIN_LANES), load(below, _HESSIAN * BINS + bin_, _BIN_LANES)
+            gain = left / (hessians + _L2) + right / (hessians * -1.0 + (hessian + _L2)) - unsplit
+            fine = (
+                (counts > _LEAST_ROWS - 1)
+                & (counts <= count - _LEAST_ROWS)
+                & (lane_numbers(_BIN_LANES) < n_bins - bin_)
+            )
+            store(gains, bin_, where(fine, gain, 0))
+            most = maximum(where(fine, gain, 0), most)
+        best = greatest(most)
+        if best > leaves.gain[leaf] * (1 + _ROUNDING) + 1e-9:
+            place = 0
+            while gains[place] < best * (1 - _ROUNDING):
+                place += 1
+            leaves.gain[leaf], leaves.input[leaf], leaves.bin[leaf] = best, at, place
 
 
 @helper
@@ -111,7 +130,7 @@ def _grow(sample: _Sample, edges: Array, hessians: Array, leaves: _Leaves, nodes
     leaves.end[0], count = len(sample.rows), 1
     _fill(sample, leaves, 0)
     _find_split(sample, leaves, 0)
-    while count < _LEAVES:
+    while count < len(leaves.gain):
         leaf = 0
         for other in range(count):
             leaf = other if leaves.gain[other] > leaves.gain[leaf] else leaf
@@ -143,7 +162,7 @@ def _grow(sample: _Sample, edges: Array, hessians: Array, leaves: _Leaves, nodes
 class TreeGrower:
     """Holds the rows in bins, whose edges are values of the rows, so that no change of unit moves a row across one."""
 
-    def __init__(self, inputs: Array, outputs: int) -> None:
+    def __init__(self, inputs: Array, outputs: int, n_leaves: int) -> None:
         count, width = inputs.shape
         self._edges, self._bins = np.full((width, BINS), np.inf), np.empty((count, width), np.uint8)
         for at, values in enumerate(inputs.T):
@@ -152,16 +171,19 @@ class TreeGrower:
                 edges = np.unique(ordered[np.arange(BINS) * (count - 1) // (BINS - 1)])
             self._edges[at, : len(edges)], self._bins[:, at] = edges, np.searchsorted(edges, values)
         self._n_bins = self._bins.max(axis=0).astype(np.int64) + 1
-        self._channels = np.ones((count, _GRADIENTS + outputs))
-        node, depth, start, end, input_, bin_ = np.zeros((6, _LEAVES), np.int64)
-        histogram, sums = np.empty((_LEAVES, width, BINS, _GRADIENTS + outputs)), np.empty((2, _GRADIENTS + outputs))
-        self._leaves = _Leaves(node, depth, start, end, histogram, np.zeros(_LEAVES), input_, bin_, sums)
+        channels = -(-(_GRADIENTS + outputs) // _LANES) * _LANES
+        self._channels = np.zeros((count, channels))
+        self._channels[:, _COUNT] = 1
+        node, depth, start, end, input_, bin_ = np.zeros((6, n_leaves), np.int64)
+        histogram, room = np.empty((n_leaves, width, BINS, channels)), (np.zeros((channels, BINS)), np.zeros(BINS))
+        self._leaves = _Leaves(node, depth, start, end, histogram, np.zeros(n_leaves), input_, bin_, *room)
 
     def grow(self, gradients: Array, hessians: Array, rows: Array, inputs: Array) -> Nodes:
         """The Newton step on these rows and inputs. Its root is node 0."""
-        size, outputs = 2 * _LEAVES - 1, gradients.shape[1]
+        size, outputs = 2 * len(self._leaves.gain) - 1, gradients.shape[1]
         nodes = Nodes(np.zeros(size, np.int64), np.full(size, np.inf), np.arange(size), np.zeros((size, outputs)))
-        self._channels[:, _HESSIAN], self._channels[:, _GRADIENTS:] = np.einsum("ij->i", hessians) / outputs, gradients
+        self._channels[:, _HESSIAN] = np.einsum("ij->i", hessians) / outputs
+        self._channels[:, _GRADIENTS : _GRADIENTS + outputs] = gradients
         sample = _Sample(self._bins, self._n_bins, self._channels, rows, inputs)
         count = _grow(sample, self._edges, hessians, self._leaves, nodes)
         return Nodes(*(part[:count] for part in nodes))

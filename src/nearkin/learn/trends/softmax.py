@@ -10,13 +10,16 @@ def softmax(sums: Array) -> Array:
     return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
 
-def probability_changes(changes: Array, before: Array, after: Array) -> Array:
-    """Splits `after - before` exactly, given the changes in the sums as (rows, features, classes).
-
-    A change of probability is that of its logarithm, times the logarithmic mean of its ends.
-    """
+def logarithmic_mean(before: Array, after: Array) -> Array:
+    """The change in a quantity, over the change in its logarithm."""
     before, after = before.clip(1e-300), after.clip(1e-300)
     logs = np.log(after) - np.log(before)
-    mean = np.divide(after - before, logs, out=before.copy(), where=np.abs(logs) > 1e-9)[:, None]
+    mean: Array = np.divide(after - before, logs, out=before.copy(), where=np.abs(logs) > 1e-9)
+    return mean
+
+
+def probability_changes(changes: Array, before: Array, after: Array) -> Array:
+    """Splits `after - before` exactly, given the changes in the sums as (rows, features, classes)."""
+    mean = logarithmic_mean(before, after)[:, None]
     split: Array = mean * (changes - (mean * changes).sum(axis=2, keepdims=True) / mean.sum(axis=2, keepdims=True))
     return split

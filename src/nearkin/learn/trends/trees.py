@@ -95,8 +95,17 @@ class BoostedTrees(NamedTuple):
     unit: float  # 0 for classes
 
     @property
+    def n_leaves(self) -> int:
+        """Of the largest tree."""
+        return int(np.diff(self.roots, append=len(self.nodes.left)).max() + 1) // 2
+
+    @property
     def memorises(self) -> bool:
         return True
+
+    @property
+    def extrapolates(self) -> bool:
+        return False
 
     def _predict(self, X: Array) -> Array:
         sums = np.tile(self.constant, (len(X), 1))

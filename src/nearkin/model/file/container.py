@@ -18,7 +18,7 @@ from nearkin.tables.writing import replacing
 MAGIC = b"\x89nearkin"
 _HEAD = struct.Struct("<8sIQQ")  # the magic, the version, and the bytes of the description and of the arrays
 _CHECKSUM = hashlib.sha256().digest_size
-_DTYPES = {"f": "<f8", "i": "<i8", "b": "|b1"}
+_DTYPES = {"f": "<f8", "i": "<i8", "b": "|b1", "float32": "<f4"}
 
 Describe: TypeAlias = Callable[[Any], tuple[str, dict[str, Any]] | None]  # gives a record's name and fields
 Records: TypeAlias = Mapping[str, Callable[..., Any]]  # makes each record's object from its fields
@@ -26,7 +26,7 @@ Records: TypeAlias = Mapping[str, Callable[..., Any]]  # makes each record's obj
 
 def _encode(value: Any, describe: Describe, arrays: list[Any]) -> Any:
     if isinstance(value, np.ndarray):
-        arrays.append(np.ascontiguousarray(value, _DTYPES[value.dtype.kind]))
+        arrays.append(np.ascontiguousarray(value, _DTYPES.get(value.dtype.name) or _DTYPES[value.dtype.kind]))
         return {"array": {"dtype": arrays[-1].dtype.str, "shape": value.shape}}
     if isinstance(value, dict):
         return {"map": value}

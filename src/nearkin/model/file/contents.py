@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.learn.calibration import Calibration
-from nearkin.learn.dataset import are_indices
+from nearkin.learn.dataset import Dataset, are_indices
 from nearkin.learn.ensemble import Ensemble
+from nearkin.learn.holdout import Split
 from nearkin.learn.novelty import NoveltyBounds
+from nearkin.model.projected import TextEncoder, VectorEncoder
 from nearkin.model.training import Training
 from nearkin.tables import limits
 from nearkin.tables.columns import FEATURE_KINDS, Column
@@ -17,22 +19,38 @@ _MOST_COMPONENTS, _MOST_LEARNERS = 8, 64
 
 def _is_sound_column(column: Column, values: np.ndarray) -> bool:
     texts = all(isinstance(text, str) for text in (column.name, column.unit, *column.levels))
-    coded = column.kind != "category" or ((values >= -1) & (values < len(column.levels))).all()
-    distinct = len(set(column.levels)) == len(column.levels) and bool(column.levels) <= (column.kind == "category")
+    coded = not column.is_coded or ((values >= -1) & (values < len(column.levels or column.vectors))).all()
+    distinct = len(set(column.levels)) == len(column.levels) and bool(column.levels) <= column.is_coded
     return bool(texts and coded and distinct and column.kind in FEATURE_KINDS and column.low <= column.high)
 
 
-class Contents(NamedTuple):
-    training: Training
+class SavedBranch(NamedTuple):
+    split: Split
     ensemble: Ensemble
     calibration: Calibration | None
     novelty: NoveltyBounds
 
-    def is_sound(self) -> bool:
-        training, dataset, (components, trends) = self.training, self.training.dataset, self.ensemble
-        count, schema, calibration = len(training.values), training.schema, self.calibration
-        columns = zip((*schema.features, training.target), (*training.values.T, training.labels), strict=True)
+    def fits(self, dataset: Dataset) -> bool:
+        components, trends, _ = self.ensemble
         learners = [learner for component in components for learner in component.learners]
+        return (
+            len(components) <= _MOST_COMPONENTS
+            and len(learners) <= _MOST_LEARNERS
+            and all(learner.rule.k >= 1 and learner.nugget >= 0 for learner in learners)
+            and all(trend.fits(dataset) for trend in trends)
+            and all(component.embedding.fits(dataset) for component in components)
+            and (self.calibration is None or self.calibration.fits(dataset))
+        )
+
+
+class Contents(NamedTuple):
+    training: Training
+    branches: tuple[SavedBranch, ...]
+
+    def is_sound(self) -> bool:
+        training, dataset, subjects = self.training, self.training.dataset, self.training.subjects
+        count, schema = len(training.values), training.schema
+        columns = zip((*schema.features, training.target), (*training.values.T, training.labels), strict=True)
         return (
             dataset.y.shape == training.lines.shape == (count,)
             and training.labels.shape == (dataset.n_classes,) <= (limits.CLASSES,)
@@ -43,10 +61,10 @@ class Contents(NamedTuple):
             )
             and all(isinstance(name, str) for name in (*schema.names, *schema.ids))
             and all(_is_sound_column(column, values) and column.name in schema.names for column, values in columns)
-            and len(components) <= _MOST_COMPONENTS
-            and len(learners) <= _MOST_LEARNERS
-            and all(learner.rule.k >= 1 and learner.nugget >= 0 for learner in learners)
-            and all(trend.fits(dataset) for trend in trends)
-            and all(component.embedding.fits(dataset) for component in components)
-            and (calibration is None or calibration.fits(dataset))
+            and all(each.is_sound() for each in training.encoders if isinstance(each, TextEncoder | VectorEncoder))
+            and training.costs.shape in ((0,), training.labels.shape)
+            and (subjects is None or (subjects.codes.shape == (count,) and subjects.hashes.ndim == 1))
+            and set(training.named_splits) <= set(training.splits)
+            and [branch.split for branch in self.branches] == training.splits
+            and all(branch.fits(dataset) for branch in self.branches)
         )

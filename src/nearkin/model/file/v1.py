@@ -12,9 +12,23 @@ _KINDS = "number", "missing", "level"
 _KERNELS = "uniform", "distance", "gaussian", "triangular", "epanechnikov", "softmax", "power"
 
 
-def _training(examples: Any, wishes: Any, columns: Any, subjects: None, **same: Any) -> Any:
-    rows = {"values": examples["values"], "y": examples["targets"], "balanced": examples["balanced"]}
-    return V2["training"](settings=wishes, feature_order=columns, encoders=(), **rows, **same)
+def _training(examples: Any, wishes: Any, columns: Any, subjects: None, **same: Any) -> tuple[Any, bool]:
+    """Also whether the classes are balanced."""
+    rows = {"values": examples["values"], "y": examples["targets"], "time": None, "subjects": None, "named_splits": ()}
+    training = V2["training"](settings=wishes, column_order=columns, encoders=(), costs=np.empty(0), **rows, **same)
+    return training, examples["balanced"]
+
+
+def _saved(training: tuple[Any, bool], design: Any, calibration: Any, familiar: Any) -> Any:
+    trends = (design["trend"],) if design["trend"] else ()
+    ensemble = V2["ensemble"](components=design["panels"], trends=trends, balanced=training[1])
+    branch = V2["branch"](split="shuffled", ensemble=ensemble, calibration=calibration, novelty=familiar)
+    return V2["model"](training=training[0], branches=(branch,))
+
+
+def _calibration(misses: Any, **same: Any) -> Any:
+    errors = V2["errors"](sizes=misses, classes=np.empty(0, int), subjects=np.empty(0, int))
+    return V2["calibration"](errors=errors, loss=0.0, horizon=0.0, growth=0.0, **same)
 
 
 def _scaled(**same: Any) -> Any:
@@ -30,13 +44,13 @@ def _warped(metric: str, basis: Any, heights: Any, turn: Any) -> Any:
 
 
 RECORDS: dict[str, Callable[..., Any]] = {
-    "Saved": reader(V2["model"], "training design=ensemble calibration familiar=novelty"),
+    "Saved": _saved,
     "Training": _training,
     "Examples": dict,
     "Schema": reader(V2["schema"], "names named needed=features ids target"),
-    "Column": lambda **same: V2["column"](order=(), **same),
+    "Column": lambda **same: V2["column"](order=(), vectors=np.empty((0, 0), np.float32), **same),
     "Wishes": V2["settings"],
-    "Design": lambda panels, trend: V2["ensemble"](components=panels, trends=(trend,) if trend else ()),
+    "Design": dict,
     "Panel": reader(V2["component"], "space=embedding members=learners"),
     "Member": lambda trended, share, **same: V2["learner"](trend=0 if trended else None, weight=share, **same),
     "Rule": lambda shape, **same: V2["rule"](kernel=_KERNELS[shape], **same),
@@ -44,6 +58,6 @@ RECORDS: dict[str, Callable[..., Any]] = {
     "Warped": _warped,
     "Basis": reader(_basis, "columns=features kinds fill starts lows highs linear even=initial"),
     "Trend": reader(V2["additive"], "basis slopes=coef unit level_columns=level_features level_offsets"),
-    "Calibration": reader(V2["calibration"], "knots curves misses=nonconformity"),
+    "Calibration": _calibration,
     "Familiar": V2["novelty"],
 }

@@ -6,16 +6,21 @@ from typing import Any
 import numpy as np
 
 from nearkin.learn.calibration import Calibration
+from nearkin.learn.conformal import HeldOutErrors
 from nearkin.learn.embeddings.learned import LinearEmbedding, MonotoneEmbedding
 from nearkin.learn.embeddings.standard import StandardEmbedding
 from nearkin.learn.ensemble import BaseLearner, Component, Ensemble
 from nearkin.learn.fitting import Hyperparameters
 from nearkin.learn.novelty import NoveltyBounds
 from nearkin.learn.splines import KINDS, SplineBasis
+from nearkin.learn.terms import Vocabulary
 from nearkin.learn.trends.additive import AdditiveModel
+from nearkin.learn.trends.transformed import Drift, Exponential
 from nearkin.learn.trends.trees import BoostedTrees, Nodes, TreeInputs
 from nearkin.model.calendar import Calendar
-from nearkin.model.file.contents import Contents
+from nearkin.model.dependence import Subjects
+from nearkin.model.file.contents import Contents, SavedBranch
+from nearkin.model.projected import TextEncoder, VectorEncoder
 from nearkin.model.training import Training
 from nearkin.tables.columns import Column
 from nearkin.tables.matching import Schema
@@ -24,12 +29,17 @@ from nearkin.vote.weights import VoteRule
 # Each record's name in the file, its class, and its fields. A field is `stored=attribute` where the two names differ,
 # so an attribute that is renamed changes this table and not the format.
 _SCHEMA: dict[str, tuple[type, str]] = {
-    "model": (Contents, "training ensemble calibration novelty"),
-    "training": (Training, "schema target labels settings values y balanced encoders feature_order lines place ids"),
+    "model": (Contents, "training branches"),
+    "branch": (SavedBranch, "split ensemble calibration novelty"),
+    "training": (
+        Training,
+        "schema target labels settings values y costs encoders column_order lines place ids time subjects named_splits",
+    ),
+    "subjects": (Subjects, "column hashes codes"),
     "schema": (Schema, "names named features ids target"),
-    "column": (Column, "name kind missing levels cased unit style low high order"),
+    "column": (Column, "name kind missing levels cased unit style low high order vectors"),
     "settings": (Hyperparameters, "k radius metric weights scale"),
-    "ensemble": (Ensemble, "components trends"),
+    "ensemble": (Ensemble, "components trends balanced"),
     "component": (Component, "embedding learners"),
     "learner": (BaseLearner, "rule nugget trend weight"),
     "rule": (VoteRule, "k radius kernel temperature"),
@@ -39,10 +49,16 @@ _SCHEMA: dict[str, tuple[type, str]] = {
     "splines": (SplineBasis, "features kinds fill starts lows highs linear initial"),
     "additive": (AdditiveModel, "basis coef unit level_features level_offsets"),
     "trees": (BoostedTrees, "inputs nodes roots constant unit"),
+    "exponential": (Exponential, "base log_factor"),
+    "drift": (Drift, "base feature end slope"),
     "tree_inputs": (TreeInputs, "features statistics fill"),
     "nodes": (Nodes, "input threshold left value"),
     "calendar": (Calendar, "column parts"),
-    "calibration": (Calibration, "knots curves nonconformity"),
+    "text": (TextEncoder, "column known vocabulary coef"),
+    "vocabulary": (Vocabulary, "terms weights"),
+    "vectors": (VectorEncoder, "column known centre coef"),
+    "calibration": (Calibration, "knots curves errors loss horizon growth"),
+    "errors": (HeldOutErrors, "sizes classes subjects"),
     "novelty": (NoveltyBounds, "lows highs distance"),
 }
 

@@ -1,0 +1,126 @@
+"""The part of a model for one kind of new row: like the training rows, dated after them, or of a new subject."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.errors import InputError
+from nearkin.learn.calibration import Calibration, calibrate
+from nearkin.learn.effects import Effects
+from nearkin.learn.ensemble import Predictor
+from nearkin.learn.fitting import fit_ensemble
+from nearkin.learn.holdout import Split
+from nearkin.learn.novelty import NoveltyBounds, fit_novelty
+from nearkin.learn.selection import Fit
+from nearkin.model.classes import decide
+from nearkin.model.training import Training
+from nearkin.tables.cells import Array
+from nearkin.vote.neighbourhoods import Neighbourhoods
+
+_YEAR, _SAME_SEASON = 365.25, 21  # days
+_HARDER = 1.25  # times the errors among known dates
+
+
+class Answers(NamedTuple):
+    """For some rows. What does not apply, or was not asked for, has no columns."""
+
+    scores: Array
+    labels: Array  # the class decided on, or -1
+    chances: Array
+    plausible: Array  # a mask of the classes
+    interval: Array
+    unusual: Array  # the column, or -1
+
+    @staticmethod
+    def joined(blocks: Sequence["Answers"]) -> "Answers":
+        return blocks[0] if len(blocks) == 1 else Answers(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+class Branch:
+    """Its ensemble is chosen, and its errors are measured, on rows that were held out in that way."""
+
+    def __init__(self, training: Training, split: Split, fit: Fit | None = None, main: "Branch | None" = None) -> None:
+        self.training, self.split, self._main = training, split, main
+        self.ensemble, self.fold_models = fit or fit_ensemble(training.problem(split), fold_models="some")
+        self.predictor = Predictor(self.ensemble, training.dataset, None)
+        self._bounds: dict[float, Array] = {}  # at the last level asked for
+
+    @functools.cached_property
+    def calibration(self) -> Calibration | None:
+        return calibrate(self.training.ordered.problem(self.split), self.fold_models)
+
+    @functools.cached_property
+    def novelty(self) -> NoveltyBounds:
+        return fit_novelty(self.predictor, self.training.holdout(self.split))
+
+    @functools.cached_property
+    def effects(self) -> Effects:
+        return Effects(self.training.dataset, self.training.feature_map.sources)
+
+    def _bounds_at(self, level: float) -> tuple[Calibration, Array]:
+        if self.calibration is None:
+            raise InputError(
+                f"There are too few {'subjects' if self.split == 'group' else 'rows'} to give a level. "
+                "Leave it out, or add more."
+            )
+        if (bounds := self._bounds.get(level)) is None:
+            self._bounds = {level: (bounds := self.calibration.errors.bounds(level, self.training.dataset.n_classes))}
+        return self.calibration, bounds
+
+    def _ahead(self, X: Array) -> Array:
+        at = self.training.time if self.split == "time" else None
+        return np.zeros(len(X)) if at is None else X[:, at] - self.training.schema.features[at].high
+
+    def _is_unchecked(self, X: Array, at: int) -> Array:
+        """Whether a row is farther ahead than any held-out row was, or if time matters, in a season that none had."""
+        if self.calibration is None:
+            return np.ones(len(X), bool)
+        column, ahead, first = self.training.schema.features[at], self._ahead(X), self._first_checked
+        other_season = (ahead > _SAME_SEASON) & (column.high + ahead - _YEAR < first - _SAME_SEASON)
+        unchecked: Array = (ahead > self.calibration.horizon) | (
+            other_season & (column.kind == "date") & self._time_matters
+        )
+        return unchecked
+
+    @property
+    def _time_matters(self) -> bool:
+        usual = self._main and self._main.calibration
+        return not (self.calibration and usual) or self.calibration.loss > _HARDER * usual.loss
+
+    @functools.cached_property
+    def _first_checked(self) -> float:
+        holdout = self.training.holdout("time")
+        return float(holdout.keys[holdout.folds(self.training.dataset, 1)[0].test].min())
+
+    def answer(
+        self, X: Array, level: float | None, searches: Sequence[Neighbourhoods] = (), calibrated: bool = True
+    ) -> Answers:
+        """For up to a block of rows. With `calibrated` off, only the scores and labels are filled in."""
+        training, predictor, nothing = self.training, self.predictor, np.empty((len(X), 0))
+        raw = predictor.predict(X, searches or predictor.search(X))
+        labels = raw.labels if training.dataset.n_classes else np.full(len(X), -1)
+        answers = Answers(raw.scores, labels, nothing, nothing, nothing, np.full(len(X), -1))
+        if training.dataset.n_classes and (calibrated or len(training.costs)):
+            known = self.calibration and self.calibration.probabilities(np.nan_to_num(raw.scores))
+            labels = decide(raw.scores if known is None else known, training.costs, labels)
+            answers = answers._replace(labels=labels, chances=raw.scores * np.nan if known is None else known)
+        if not calibrated:
+            return answers
+        novel = self.novelty.novel_feature(predictor, X, raw)
+        unusual = np.where(novel < 0, -1, training.feature_map.sources[novel])
+        if self.split == "time" and training.time is not None:
+            unusual[self._is_unchecked(X, training.time)] = training.time
+        answers = answers._replace(unusual=unusual)
+        if level is None:
+            return answers
+        calibration, bounds = self._bounds_at(level)
+        if training.dataset.n_classes:
+            plausible, rows = 1 - answers.chances <= bounds, np.arange(len(X))
+            plausible[rows, raw.labels] = plausible[rows, labels] = True
+            return answers._replace(plausible=plausible)
+        interval = raw.scores + calibration.half_widths(raw, self._ahead(X), bounds[0])[:, None] * np.array([-1, 1])
+        least, most = predictor.limits  # a target that never changed sign is taken to keep it
+        return answers._replace(interval=interval.clip(0 if least >= 0 else -math.inf, 0 if most <= 0 else math.inf))
