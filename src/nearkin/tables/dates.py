@@ -197,12 +197,14 @@ def native_dates(cells: pl.Series) -> Array | None:
     """The values of a column that a data frame already holds as dates or times, or of one date in ISO's spelling."""
     if cells.dtype == pl.String and len(cells) == 1 and _ISO.fullmatch(cells[0] or ""):  # `read_dates` starts slowly
         with contextlib.suppress(ValueError):
-            return np.array([(datetime.fromisoformat(cells[0]) - datetime(1970, 1, 1)).total_seconds() / _DAY])
+            return native_dates(pl.Series([datetime.fromisoformat(cells[0])]))
     if not cells.dtype.is_temporal():
         return None
-    counts = cells.to_physical().cast(pl.Float64).to_numpy()
-    per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(cells.dtype, "time_unit", "ns")]
-    return counts if cells.dtype == pl.Date else counts / per_second / _DAY
+    if cells.dtype == pl.Date:
+        return cells.to_physical().cast(pl.Float64).to_numpy()
+    if cells.dtype == pl.Duration:
+        return (cells.dt.total_seconds(fractional=True) / _DAY).to_numpy()
+    return ((cells.cast(pl.Int64) / 1e9 if cells.dtype == pl.Time else cells.dt.epoch("us") / 1e6) / _DAY).to_numpy()
 
 
 def show_date(days: float) -> str:
