@@ -151,3 +151,26 @@ def test_a_store_as_a_category_does_no_worse_than_as_a_number(data):
         nearkin.evaluate(past, "Weekly_Sales", future, kind={"Store": kind}).rmse for kind in ("category", "number")
     ]
     assert errors[0] <= errors[1]
+
+
+@pytest.mark.parametrize("trouble", ["none", "shipped", "unrelated", "typo"])
+def test_other_dates_and_a_stray_one_do_not_hide_the_future(trouble, random):
+    frame = daily(210 - np.arange(240) + random.normal(size=240))
+    dates = frame["date"].to_numpy().copy()
+    others = {"shipped": dates + random.integers(60, size=240), "unrelated": random.permutation(dates) + 3000}
+    dates[50] += 30_000 * (trouble == "typo")
+    frame = frame.with_columns(date=dates, **({trouble: others[trouble]} if trouble in others else {}))
+    model = nearkin.fit(frame[:200], "y")
+    assert model.predict(frame[206])["prediction"].item() == pytest.approx(4, abs=4)
+    assert "kept within" in repr(model.explain(frame[-1]))  # a target that was never negative stops at 0
+
+
+def test_too_few_times_or_subjects_are_named(random, tmp_path):
+    frame = daily(random.normal(size=80), x=random.normal(size=80), who=["a"] * 80)
+    with pytest.raises(InputError, match="only one time"):
+        nearkin.fit(frame.with_columns(pl.col("date").first()), time="date")
+    with pytest.raises(InputError, match="two groups"):
+        nearkin.evaluate(frame, group="who")
+    sparse = frame.with_columns(pl.when(pl.int_range(80) > 72).then("date"))
+    nearkin.fit(sparse, time="date").save(tmp_path / "m.nearkin")
+    assert nearkin.evaluate(sparse, time="date").split == "time"

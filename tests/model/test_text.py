@@ -114,6 +114,7 @@ def test_similar_compares_text_exactly_and_a_gap_is_no_likeness():
     assert found["line"].to_list() == [1, 4]
     assert found["distance"][0] == 0
     assert nearkin.similar(table, {"plot": "CAFES"}, **options)["line"][0] == 6
+    assert nearkin.similar(table, {"plot": "ъъъ"}, **options)["distance"].min() == pytest.approx(2**0.5)
     assert nearkin.similar(table, {"plot": None, "year": 2001}, **options)["distance"].to_list() == [0, 0]
 
 
@@ -159,3 +160,13 @@ def test_a_new_vector_must_have_the_right_length_and_may_be_missing(random):
     for cell in [1.0, 2.0], "words":
         with pytest.raises(InputError, match="row 1, column 'v' must be a list of 5 numbers"):
             model.predict({"v": cell, "x": 0.5})
+
+
+def test_an_answer_with_its_deciding_column_left_out_is_a_guess(random):
+    frame = reviews(random, 300)
+    found = nearkin.fit(frame).predict({"x": 0.0}, level=0.9)
+    assert found["probability"].item() < 0.65
+    assert len(found["plausible"].item()) == 2
+    amounts = frame.with_columns(y=10 * pl.col("x") + random.normal(size=300), review=random.normal(size=300))
+    found = nearkin.fit(amounts).predict({"review": 0.0}, level=0.9)
+    assert amounts["y"].is_between(found["low"].item(), found["high"].item()).mean() > 0.85

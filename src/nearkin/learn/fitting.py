@@ -86,7 +86,7 @@ def fit_ensemble(problem: Problem, threads: int | None = None, fold_models: Fold
     with progress.task("Learning the distance"), one_blas_thread():
         selection = ModelSelection(dataset, feature_order, holdout if folds else Holdout(), threads)
         if settings.ensembles:
-            return selection.fit(fold_models)
+            return selection.fit(fold_models if folds or holdout.split == "shuffled" else "none")
         return _single_vote(selection.fit_parts(np.arange(len(dataset.y))).embeddings[0], problem, folds, threads)
 
 

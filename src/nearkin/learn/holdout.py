@@ -33,9 +33,11 @@ class Holdout(NamedTuple):
         """Up to `count`, or forward in time three. There are none if the rows cannot be parted."""
         rows = np.arange(len(dataset.y))
         if self.split == "time":
-            cuts = np.unique(np.append(np.quantile(self.keys, _ORIGINS, method="higher"), np.inf))
+            times = self.keys[self.keys > -np.inf]
+            cuts = np.unique(np.append(np.quantile(times, _ORIGINS, method="higher") if len(times) else [], np.inf))
             parts = np.searchsorted(cuts, self.keys, side="right")
-            folds = [Fold(rows[parts < part], rows[parts == part]) for part in range(1, len(cuts))]
+            later = [part for part in range(1, len(cuts)) if cuts[part - 1] > times.min()]
+            folds = [Fold(rows[parts < part], rows[parts == part]) for part in later]
         else:
             parts = _deal_subjects(self.keys, dataset, count) if self.split == "group" else _deal_rows(dataset, count)
             folds = [Fold(rows[parts != part], rows[parts == part]) for part in range(count)]

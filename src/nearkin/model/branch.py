@@ -21,6 +21,7 @@ from nearkin.tables.cells import Array
 from nearkin.vote.neighbourhoods import Neighbourhoods
 
 _YEAR, _SAME_SEASON = 365.25, 21  # days
+_UNITS = {"shuffled": "rows", "time": "times", "group": "subjects"}
 _HARDER = 1.25  # times the errors among known dates
 
 
@@ -62,8 +63,9 @@ class Branch:
 
     def _bounds_at(self, level: float) -> tuple[Calibration, Array]:
         if self.calibration is None:
+            bounded = self.training.settings.radius is not None
             raise InputError(
-                f"There are too few {'subjects' if self.split == 'group' else 'rows'} to give a level. "
+                f"There are too few {_UNITS[self.split]} to give a level{' within the radius' * bounded}. "
                 "Leave it out, or add more."
             )
         if (bounds := self._bounds.get(level)) is None:
@@ -96,15 +98,27 @@ class Branch:
         return float(holdout.keys[holdout.folds(self.training.dataset, 1)[0].test].min())
 
     def answer(
-        self, X: Array, level: float | None, searches: Sequence[Neighbourhoods] = (), calibrated: bool = True
+        self,
+        X: Array,
+        lost: Array,
+        level: float | None,
+        searches: Sequence[Neighbourhoods] = (),
+        calibrated: bool = True,
     ) -> Answers:
-        """For up to a block of rows. With `calibrated` off, only the scores and labels are filled in."""
+        """For up to a block of rows. With `calibrated` off, only the scores and labels are filled in.
+
+        `lost` is the share of the model's sway that each row's gaps take away, where training has no such gaps. No
+        held-out row had them, so the answer is made that much more like a guess.
+        """
         training, predictor, nothing = self.training, self.predictor, np.empty((len(X), 0))
         raw = predictor.predict(X, searches or predictor.search(X))
         labels = raw.labels if training.dataset.n_classes else np.full(len(X), -1)
         answers = Answers(raw.scores, labels, nothing, nothing, nothing, np.full(len(X), -1))
         if training.dataset.n_classes and (calibrated or len(training.costs)):
             known = self.calibration and self.calibration.probabilities(np.nan_to_num(raw.scores))
+            if known is not None and lost.any():
+                known += lost[:, None] * (np.bincount(training.y, None, known.shape[1]) / len(training.y) - known)
+                labels = np.where((lost > 0) & (labels >= 0), known.argmax(axis=1), labels)
             labels = decide(raw.scores if known is None else known, training.costs, labels)
             answers = answers._replace(labels=labels, chances=raw.scores * np.nan if known is None else known)
         if not calibrated:
@@ -119,8 +133,12 @@ class Branch:
         calibration, bounds = self._bounds_at(level)
         if training.dataset.n_classes:
             plausible, rows = 1 - answers.chances <= bounds, np.arange(len(X))
+            plausible |= (lost[:, None] > 0) & (answers.chances > 1 - level)
             plausible[rows, raw.labels] = plausible[rows, labels] = True
             return answers._replace(plausible=plausible)
-        interval = raw.scores + calibration.half_widths(raw, self._ahead(X), bounds[0])[:, None] * np.array([-1, 1])
+        half_widths = calibration.half_widths(raw, self._ahead(X), bounds[0])
+        if lost.any():  # the answer is for a middling value of what is missing
+            half_widths = np.hypot(half_widths, lost * np.quantile(np.abs(training.y - np.median(training.y)), level))
+        interval = raw.scores + half_widths[:, None] * np.array([-1, 1])
         least, most = predictor.limits  # a target that never changed sign is taken to keep it
         return answers._replace(interval=interval.clip(0 if least >= 0 else -math.inf, 0 if most <= 0 else math.inf))

@@ -16,7 +16,10 @@ from nearkin.tables.identifiers import ID_NAME
 
 _LEAST_ROWS, _LEAST_TIMES, _MOST_UNDATED = 40, 5, 0.2
 _LEAST_SUBJECTS, _LEAST_REPEATED = 4, 0.2  # the latter is a share of the rows
-_NO_ORDER = re.compile(r"birth|\b(?:dob|born|bday|founded|built|expir\w*|naissance|nacimiento|geburt\w*|geboorte\w*)\b")
+_PERIODS, _STRAYS = 20, 0.02  # the latter is the largest share of the rows
+_NO_ORDER = re.compile(
+    r"birth|\b(?:dob|born|bday|founded|built|expir\w*|due|deadline|renew\w*|matur\w*|naissance|nacimiento|geburt\w*|geboorte\w*)\b"
+)
 _SUBJECT = re.compile(
     r"^(?:\w+ )?(?:account|animal|athlete|case|child|client|customer|device|donor|driver|employee|family|household|"
     r"individual|machine|member|mouse|participant|patient|person|player|pupil|respondent|session|speaker|specimen|"
@@ -68,15 +71,28 @@ def _hashes(cells: pl.Series) -> Array:
     return np.array(list(map(_hash, spellings.texts.to_list())), np.int64).take(spellings.places)
 
 
-def find_time(columns: Sequence[Column], values: Array) -> int | None:
-    """Of the dates that could order the rows, the one that is mostly latest, as an order's is after its customer's."""
+def _sway(times: Array, y: Array) -> float:
+    """How much the target's mean rank differs from period to period, if by more than chance."""
+    periods, ranks = np.searchsorted(np.sort(times), times) * _PERIODS // len(times), np.searchsorted(np.sort(y), y)
+    between = np.bincount(periods, ranks - ranks.mean()) ** 2 / np.bincount(periods).clip(1) / (ranks.var() or 1)
+    return round(float(between.sum()), 6) if between.sum() > 3 * _PERIODS else 0.0
+
+
+def stray_times(times: Array) -> Array:
+    """A mask of a few times that lie far after all others, as 9999-12-31 or a mistyped year does."""
+    first, last = np.nanquantile(times, [0, 1 - _STRAYS], method="lower")
+    return times > (2 * last - first if last > first else np.inf)
+
+
+def find_time(columns: Sequence[Column], values: Array, y: Array) -> int | None:
+    """Of the dates that could order the rows, the one that sways the target most, or else is mostly latest."""
     found = []
     for at, column in enumerate(columns):
         if column.kind == "date" and not _NO_ORDER.search(name_words(column.name)):
-            known = values[:, at][~np.isnan(values[:, at])]
+            known = values[:, at][dated := ~np.isnan(values[:, at])]
             enough = len(known) >= max(_LEAST_ROWS, (1 - _MOST_UNDATED) * len(values))
             if enough and len(np.unique(known)) >= _LEAST_TIMES and column.high > 1:  # not a time of day
-                found.append((float(np.median(known)), column.name, at))
+                found.append((_sway(known, y[dated]), float(np.median(known)), column.name, at))
     return max(found)[-1] if found else None
 
 

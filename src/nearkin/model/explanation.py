@@ -42,7 +42,7 @@ class Neighbour:
 class Explanation(Renderable):
     """`vote` + all `adjustments` + `limit` = `total`: the predicted value, or the predicted class's share of the vote.
 
-    `vote` sums share times outcome over the `neighbours` and the `others`. `limit` keeps a value in training's range.
+    `vote` sums share times outcome over the `neighbours` and the `others`. `limit` keeps a value in its bounds.
     An adjustment goes by its column's name, or by "(local pattern)" where it is no one column's effect.
     """
 
@@ -74,7 +74,7 @@ class Explanation(Renderable):
 
     def _is_slight(self, amount: float) -> bool:
         """Too small to show in the figures around it."""
-        return abs(amount) < (5e-4 if self.task == "classification" else 1e-4 * abs(self.total))
+        return abs(amount) <= (5e-4 if self.task == "classification" else 1e-4 * abs(self.total))
 
     def _headline(self) -> list[Block]:
         result, who = self.result, "".join(f"{name} {value}: " for name, value in self.ids.items())
@@ -126,7 +126,7 @@ class Explanation(Renderable):
         if not self._is_slight(self.adjustments.get(REST, 0)):
             parts.append(("local pattern, due to no one column", self.adjustments[REST]))
         if self.limit:
-            parts.append(("kept within the range seen", self.limit))
+            parts.append(("kept within its limits", self.limit))
         rows = [(label, self._amount(amount)) for label, amount in parts]
         end = "total, before calibration" if self.task == "classification" else "total"
         vote, total = (self._amount(amount, signed=False) for amount in (self.vote, self.total))

@@ -9,7 +9,7 @@ from nearkin.errors import InputError
 from nearkin.learn.fitting import Hyperparameters
 from nearkin.learn.holdout import SPLITS
 from nearkin.model.classes import class_costs, in_order
-from nearkin.model.dependence import Subjects, find_subjects, find_time
+from nearkin.model.dependence import Subjects, find_subjects, find_time, stray_times
 from nearkin.model.encoding import encoded, is_kept_anyway
 from nearkin.model.globe import latitude_and_longitude
 from nearkin.model.inspection import ColumnRoles, choose_columns
@@ -163,10 +163,19 @@ def _subjects(table: Table, chosen: ColumnRoles, target: str, options: Options) 
     return Subjects.of(table.cells.frame[name]) if name else None
 
 
-def _time(features: tuple[Column, ...], values: Array, chosen: ColumnRoles, options: Options) -> int | None:
-    if chosen.time:
-        return [column.name for column in features].index(chosen.time)
-    return None if options.shuffle else find_time(features, values)
+def _with_time(training: Training, named: str | None) -> Training:
+    columns, values, notes = list(training.schema.features), training.values, training.notes
+    at = training.names.index(named) if named else find_time(columns, values, training.y)
+    if at is None:
+        return training
+    if not columns[at].low < columns[at].high:
+        raise InputError(f"{quote(named)} holds only one time, so it cannot order the rows. Leave out --time.")
+    if (strays := stray_times(values[:, at])).any():  # or all new rows would seem to lie among the known times
+        count, latest = counted(int(strays.sum()), "time"), columns[at].show(columns[at].high)
+        notes += (f"In {quote(columns[at].name)}, {count} far after all others, up to {latest}, counted as missing.",)
+        values[strays, at] = np.nan
+        columns[at] = columns[at].describing(values[:, at])
+    return replace(training, time=at, schema=training.schema._replace(features=tuple(columns)), notes=notes)
 
 
 def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Training, Table]:
@@ -216,7 +225,7 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
             target=target,
             labels=labels,
             settings=hyperparameters(options),
-            values=(X := feature_values(rows, features)),
+            values=feature_values(rows, features),
             y=y,
             costs=class_costs(target, labels, y, options.balanced, options.cost),
             encoders=(),
@@ -224,14 +233,13 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
             lines=rows.cells.lines,
             place=cells.place,
             ids=ids,
-            time=_time(features, X, chosen, options),
             subjects=subjects,
             named_splits=tuple(
                 split for split, column in zip(SPLITS[1:], (chosen.time, chosen.group), strict=True) if column
             ),
             notes=(*table.notes, *table.left_out([column.name for column in features])),
         )
-        training = encoded(training)
+        training = encoded(training if options.shuffle else _with_time(training, chosen.time))
         used = {encoder.column for encoder in training.encoders}
         useful = tuple(column for at, column in enumerate(features) if column.kind != "text" or at in used)
         if len(useful) in (0, len(features)):

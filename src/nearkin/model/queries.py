@@ -24,15 +24,12 @@ class Queries(NamedTuple):
     cells: Cells | None  # under the training table's names, if they were read from any
 
 
-def unseen_columns(values: Array, columns: Sequence[Column], subject: str | None) -> Array:
-    """For each row, the first column with a level that training lacks, or a gap where it has none, or else -1.
-
-    A new subject is expected.
-    """
-    coded, category, full = np.array([(c.is_coded, c.kind == "category", not c.missing) for c in columns]).T
-    missing = np.isnan(values) | (coded & (values == MISSING))
-    strange = ((category & (values == UNSEEN)) | (full & missing)) & [column.name != subject for column in columns]
-    return np.where(strange.any(axis=1), strange.argmax(axis=1), -1)
+def unseen_cells(values: Array, columns: Sequence[Column], subject: str | None) -> tuple[Array, Array]:
+    """Masks of the levels that training lacks, and of the gaps where it has none. A new subject is expected."""
+    coded, category, full = np.array(
+        [(c.is_coded, c.kind == "category" and c.name != subject, not c.missing and c.name != subject) for c in columns]
+    ).T
+    return category & (values == UNSEEN), full & (np.isnan(values) | (coded & (values == MISSING)))
 
 
 def read_queries(

@@ -68,12 +68,12 @@ def _sparse(terms: TermMatrix) -> Any:
 
 
 class _TextPart:
-    """One column's TF-IDF vectors. A stored row with no terms is unlike all others. A query with none is neutral."""
+    """One column's TF-IDF vectors. A row with no known terms is unlike all others, but a query's gap is neutral."""
 
     def __init__(self, at: int, column: Column, alone: bool) -> None:
         from scipy import sparse
 
-        self._at, self._name = at, column.name
+        self.at, self._name = at, column.name
         self._vocabulary, terms = fit_vocabulary(column.levels)
         words = np.count_nonzero(self._vocabulary.terms[terms.columns] % 2 == 0) / max(terms.shape[0], 1) / 2
         self.unit = 1.0 if alone else _unit(_sparse(terms)) / max(words, 1) ** _WORDS_POWER
@@ -82,7 +82,7 @@ class _TextPart:
     def vectors(self, values: Array, cells: Cells | None) -> Any:
         from scipy import sparse
 
-        codes, vectors = values[:, self._at].astype(int), self._known
+        codes, vectors = values[:, self.at].astype(int), self._known
         if cells and (unseen := codes == UNSEEN).any():
             more = _sparse(self._vocabulary.transform(as_text(cells.frame[self._name].filter(unseen)).to_list()))
             known = np.where(unseen, MISSING, codes)
@@ -109,11 +109,12 @@ class TextSpace(NamedTuple):
 
     def points(self, values: Array) -> Any:
         blocks, gaps = self._blocks(values, None)
-        return _side_by_side([*blocks, gaps])
+        return _side_by_side([*blocks, gaps, 0 * gaps])
 
     def queries(self, values: Array, cells: Cells | None) -> tuple[Any, Array]:
         blocks, gaps = self._blocks(values, cells)
-        return _side_by_side([*blocks, 0 * gaps]), np.square(gaps).sum(axis=1)
+        missing = values[:, [part.at for part in self.parts]] == MISSING  # the others have only unknown terms
+        return _side_by_side([*blocks, 0 * gaps, gaps * ~missing]), np.square(gaps * missing).sum(axis=1)
 
 
 def _side_by_side(blocks: list[Any]) -> Any:

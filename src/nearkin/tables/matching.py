@@ -114,7 +114,7 @@ def conform(cells: Cells, schema: Schema, reading: ReadOptions, also: Sequence[C
     only_text = texts.issuperset(lacking) and pairs and not any(close_name(name, lacking) for name in spare[:50])
     if lacking and (only_text or (cells.partial and not (spare or also))):  # a spare name may be a misspelt one
         frame = cells.frame.with_columns(pl.lit(None, pl.String).alias(f"\0{name}") for name in lacking)
-        notes = [*cells.notes, f"With no {listing(lacking)}, the answer is less sure than it says."]
+        notes = [*cells.notes, f"With no {listing(lacking)}, the answer may be less sure."]
         cells, pairs = replace(cells, frame=frame, notes=notes), pairs | {name: f"\0{name}" for name in lacking}
     elif lacking:
         hints = (
