@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A forced OpenBLAS kernel would slow the peers, so benchmarks run without one.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-arm test-arm-short lint bench bench-avx2 bench-estimators bench-accuracy bench-trust bench-scale bench-features
+.PHONY: demo test test-arm test-arm-short lint bench bench-avx2 bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index
 
 demo: .venv/.base
 	$(BIN)/nearkin demo
@@ -42,7 +42,7 @@ bench-accuracy: .venv/.bench
 bench-trust: .venv/.bench
 	$(BENCH).trust $(DATA)/tabular $(ARGS)
 
-bench-estimators bench-scale bench-features: .venv/.bench
+bench-estimators bench-scale bench-features bench-index: .venv/.bench
 	$(BENCH).$(@:bench-%=%) $(ARGS)
 
 .venv/.base: pyproject.toml

@@ -28,4 +28,18 @@ def test_a_model_and_an_index_show_only_what_users_call():
 
     model = nearkin.fit({"x": [1.0, 2], "y": ["a", "b"]})
     assert public(model) == {"predict", "explain", "save", "importance", "target", "task", "features", "notes"}
-    assert public(nearkin.Index([[1.0]])) == {"query", "within", "add", "threads", "parameters", "work"}
+    assert public(nearkin.Index([[1.0]])) == {
+        "query",
+        "within",
+        "within_blocks",
+        "count",
+        "pairs",
+        "add",
+        "remove",
+        "rows",
+        "save",
+        "load",
+        "threads",
+        "parameters",
+        "work",
+    }

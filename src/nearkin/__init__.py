@@ -21,17 +21,25 @@ if TYPE_CHECKING:
     from nearkin.neighbors.auto import AutoClassifier as AutoClassifier
     from nearkin.neighbors.auto import AutoRegressor as AutoRegressor
     from nearkin.report.figures import plot as plot
+    from nearkin.search import Before as Before
+    from nearkin.search import Bits as Bits
     from nearkin.search import Hits as Hits
     from nearkin.search import Index as Index
+    from nearkin.search import Other as Other
+    from nearkin.search import Same as Same
 
 _HOMES = {
     "AutoClassifier": "neighbors.auto",
     "AutoRegressor": "neighbors.auto",
+    "Before": "search",
+    "Bits": "search",
     "Hits": "search",
     "Index": "search",
     "InputError": "errors",
     "Model": "model.model",
     "Note": "errors",
+    "Other": "search",
+    "Same": "search",
     "audit": "model.auditing",
     "evaluate": "model.evaluation",
     "fit": "model.model",

@@ -20,6 +20,7 @@ from distributed import Client, LocalCluster
 from processes import run
 from samples import write
 
+import nearkin
 from nearkin import Index, InputError
 from nearkin.cluster import ShardedIndex, shards
 from nearkin.cluster.connection import connect, map_on
@@ -200,3 +201,18 @@ def test_a_missing_extra_gets_a_clear_error():
     )
     assert done.returncode == 2
     assert '"cluster" extra' in done.stderr
+
+
+@pytest.mark.parametrize("metric", ["inner_product", "hamming"])
+def test_shards_take_the_inner_product_bits_and_a_mask(metric, random):
+    X, Q = (random.integers(256, size=(count, 6), dtype=np.uint8) for count in (900, 20))
+    form = (lambda rows: nearkin.Bits(rows, 45)) if metric == "hamming" else (lambda rows: rows)
+    whole, sharded = nearkin.Index(form(X), metric), ShardedIndex(form(dask.array.from_array(X, (250, 6))), metric)
+    radius = whole.query(form(Q), 9)[0][:, -1]
+    for mask in None, np.arange(900) % 3 == 0, np.arange(900) > 896:
+        for queries in form(Q), None:
+            np.testing.assert_array_equal(sharded.query(queries, 5, among=mask), whole.query(queries, 5, among=mask))
+        for ours, theirs in zip(
+            sharded.within(form(Q), radius, among=mask), whole.within(form(Q), radius, among=mask), strict=True
+        ):
+            np.testing.assert_array_equal(ours, theirs)

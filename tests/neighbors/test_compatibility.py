@@ -22,9 +22,17 @@ from nearkin import AutoClassifier, AutoRegressor, neighbors
 
 # By default a row with nobody in its radius is an error, as in scikit-learn, and the weight checks have such rows.
 SETTINGS = {"RadiusNeighborsClassifier": {"outlier_label": "most_frequent", "radius": 30.0, "weights": "distance"}}
-ESTIMATORS = [getattr(neighbors, name)(**SETTINGS.get(name, {})) for name in neighbors.__all__ if name[0].isupper()]
+ESTIMATORS = [
+    getattr(neighbors, name)(**SETTINGS.get(name, {}))
+    for name in neighbors.__all__
+    if name.startswith(("KN", "Kernel", "Local", "NearestN", "Radius"))
+]
 THEIR_TESTS = [
-    *(f"sklearn.neighbors.tests.test_{name}" for name in ("neighbors", "neighbors_pipeline", "graph", "lof")),
+    *(
+        f"sklearn.neighbors.tests.test_{name}"
+        for name in ("neighbors", "neighbors_pipeline", "graph", "lof", "kde", "kd_tree", "ball_tree", "neighbors_tree")
+    ),
+    "scipy.spatial.tests.test_kdtree",
     "sklearn.impute.tests.test_knn",
 ]
 
@@ -46,7 +54,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-def test_scikit_learns_own_tests_pass_with_our_classes(tmp_path):
+def test_scikit_learns_and_scipys_own_tests_pass_with_our_classes(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "swap", "-p", "no:cacheprovider", "--pyargs", *THEIR_TESTS],
         env=os.environ | {"PYTHONPATH": str(Path(__file__).parent), "SKLEARN_RUN_FLOAT32_TESTS": "1"},
@@ -57,7 +65,7 @@ def test_scikit_learns_own_tests_pass_with_our_classes(tmp_path):
     assert done.returncode == 0, done.stdout[-4000:]
     fits, classes = map(int, re.search(r"nearkin fits: (\d+) in (\d+)", done.stdout).groups())
     assert fits > 2000
-    assert classes == 9
+    assert classes == 14
     assert int(re.search(r"(\d+) passed", done.stdout)[1]) > 1000
 
 

@@ -24,7 +24,7 @@ LONG = 18 * 10**17 + np.array([[0], [40], [90]])
         (lambda: Index(np.float32([[1], [np.inf]])), "infinity in row 1"),
         (lambda: Index([[np.inf]], "nan_euclidean"), "infinity"),
         (lambda: Index([[1e305]]), "beyond 1e.300"),
-        (lambda: Index(np.empty((0, 3))), "empty"),
+        (lambda: Index(np.empty((0, 3))).query(X), "only 0 rows"),
         (lambda: Index(np.empty((3, 0))), "empty"),
         (lambda: Index([1, 2, 3]), "two dimensions"),
         (lambda: Index([[1], [2, 3]]), "rectangular"),

@@ -13,8 +13,9 @@ import pytest
 from processes import start
 
 from nearkin import InputError
+from nearkin.drafts import replacing
 from nearkin.model.shirts import shirts_csv
-from nearkin.tables.writing import check_destination, replacing, write_table
+from nearkin.tables.writing import check_destination, write_table
 
 CELLS = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "-1", "+", "<=50K", "007", "http://a.example"]
 FRAME = pl.DataFrame({"=id": CELLS, "value": range(-9, 0)})

@@ -9,6 +9,7 @@ from pathlib import Path
 from nearkin.cli.arguments import ask_for_row, check_new, fitted, open_new, open_source
 from nearkin.cli.output import print_out, show_frames, show_json, show_result
 from nearkin.cli.terminal import say, say_notes
+from nearkin.drafts import replacing
 from nearkin.errors import InputError
 from nearkin.model.auditing import audit_training
 from nearkin.model.evaluation import evaluate_training
@@ -19,7 +20,7 @@ from nearkin.model.similarity import SearchableTable
 from nearkin.options import Options
 from nearkin.tables.cells import Cells, listing
 from nearkin.tables.sources import read_cells
-from nearkin.tables.writing import WRITERS, check_destination, replacing
+from nearkin.tables.writing import WRITERS, check_destination
 
 
 def _model_and_rows(source: str, new: Sequence[str], options: Options) -> tuple[FittedModel, Iterator[Cells]]:

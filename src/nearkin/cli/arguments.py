@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nearkin.cli.terminal import paused, say, say_notes
 from nearkin.errors import InputError
-from nearkin.model.file.container import is_model
+from nearkin.model.file import is_model
 from nearkin.model.fitted import FittedModel
 from nearkin.model.preparing import prepare
 from nearkin.model.summary import decisions

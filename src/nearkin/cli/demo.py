@@ -5,11 +5,11 @@ from pathlib import Path
 
 from nearkin.cli.output import print_out
 from nearkin.cli.terminal import say
+from nearkin.drafts import replacing
 from nearkin.errors import InputError
 from nearkin.model.evaluation import evaluate
 from nearkin.model.model import fit
 from nearkin.model.shirts import NEW_ROW, shirts_csv
-from nearkin.tables.writing import replacing
 
 
 def _write_table(path: Path) -> None:

@@ -21,9 +21,11 @@ from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import batches
 from nearkin.errors import InputError
 from nearkin.search.arrays import read_rows
+from nearkin.search.bits import Bits
+from nearkin.search.filters import BARRED, NO_FILTER, Before, Filter, Other, Same, read_filter
 from nearkin.search.grouped import TIE
 from nearkin.search.hits import Hits, check_forecast, check_size, concatenate
-from nearkin.search.index import check_k, check_radius
+from nearkin.search.index import check_k, check_radius, whole_count
 from nearkin.search.metrics import allows_nan
 from nearkin.search.shortlist import ALL, QuerySpec
 from nearkin.tables.cells import listing
@@ -70,7 +72,8 @@ class ShardedIndex:
 
     Args:
         data: A Dask array, whose chunks of rows are the shards; or .npy or Parquet files that every worker can read, as
-            a list, a folder or a pattern. Files that are found are taken in natural order: 2 before 10.
+            a list, a folder or a pattern. Files that are found are taken in natural order: 2 before 10. Either
+            may be wrapped in `Bits`, if its rows are packed.
         metric, method, threads, **parameters: As for `Index`, on each shard.
     """
 
@@ -80,8 +83,9 @@ class ShardedIndex:
         if metric in ("seuclidean", "mahalanobis") and not parameters:
             raise InputError(f"Pass {'V' if metric == 'seuclidean' else 'VI'}: each shard would estimate its own.")
         settings = {"metric": metric, "method": method, "threads": threads, **parameters}
-        sources, self._names = _sources(data)
-        built = dask.persist(*(delayed(shards.Shard)(source, settings) for source in sources))
+        bits, self._signed = Bits(None, data.width) if isinstance(data, Bits) else None, metric == "inner_product"
+        sources, self._names = _sources(data.packed if bits else data)
+        built = dask.persist(*(delayed(shards.Shard)(source, settings, bits) for source in sources))
         facts = dask.compute(*map(delayed(shards.facts_of), built))
         self._shards = [shard for shard, fact in zip(built, facts, strict=True) if fact.rows]
         self._counts, widths = [fact.rows for fact in facts if fact.rows], {fact.columns for fact in facts if fact.rows}
@@ -96,25 +100,25 @@ class ShardedIndex:
     def __len__(self) -> int:
         return sum(self._counts)
 
-    def query(self, Q: Any, k: int = 1, lazy: bool = False) -> tuple[Any, Any]:
-        """As `Index.query`. The results are Dask arrays if the queries are one, or if `lazy`."""
-        k = check_k(k, len(self), Q is None)
+    def query(self, Q: Any, k: int = 1, lazy: bool = False, *, among: Any = None) -> tuple[Any, Any]:
+        """As `Index.query`, with a mask as `among`. For Dask queries, or if `lazy`, the results are Dask arrays."""
+        k = check_k(k, len(self), Q is None) if among is None else whole_count("k", k)
+        spec = QuerySpec(k, among=self._mask(among))
         if not (lazy or isinstance(Q, dask.array.Array)):
-            hits = self._gather(Q, QuerySpec(k))
-            return hits.distances.reshape(-1, k), hits.rows.reshape(-1, k)
-        blocks = list(self._plan(Q, QuerySpec(k)))
+            return self._gather(Q, spec).padded(k)
+        blocks = list(self._plan(Q, spec))
 
-        def column(field: str, dtype: type) -> Any:
+        def column(field: int, dtype: type) -> Any:
             parts = [(delayed(shards.column_of)(hits, field, k), (count, k), dtype) for hits, count in blocks]
             return dask.array.concatenate([dask.array.from_delayed(*part) for part in parts])
 
-        return column("distances", np.float64), column("rows", np.int64)
+        return column(0, np.float64), column(1, np.int64)
 
-    def within(self, Q: Any, radius: float | Array, lazy: bool = False) -> Any:
+    def within(self, Q: Any, radius: float | Array, lazy: bool = False, *, among: Any = None) -> Any:
         """As `Index.within`. The result is a `dask.delayed` one if the queries are a Dask array, or if `lazy`."""
         queries = None if Q is None else self._checked(Q)
         count = len(self) if queries is None else queries.shape[0]
-        spec = QuerySpec(ALL, check_radius(radius, count))
+        spec = QuerySpec(ALL, check_radius(radius, count, self._signed), among=self._mask(among))
         if lazy or isinstance(Q, dask.array.Array):
             return delayed(concatenate)([hits for hits, _ in self._plan(queries, spec)])
 
@@ -177,6 +181,11 @@ class ShardedIndex:
     def _weighted(self) -> WeightedIndex:
         return WeightedIndex(self)
 
+    def _mask(self, among: Any) -> Filter:
+        if isinstance(among, Same | Other | Before):
+            raise InputError("On shards, among must be a boolean for each row.")
+        return read_filter(among, len(self), 0)
+
     def _targets(self, targets: Any) -> Array:
         if len(values := np.asarray(targets)) != len(self):
             raise InputError(f"There are {len(values):,} targets for {len(self):,} rows.")
@@ -219,11 +228,13 @@ class ShardedIndex:
     def _plan(self, Q: Any, spec: QuerySpec) -> Iterator[tuple[Any, Any]]:
         """Each block's delayed hits: it visits every shard, and the results merge in the shards' order."""
         firsts, done = self._groups[1] if spec.ties else list(accumulate(self._counts, initial=0)), 0
-        asked = spec._replace(k=spec.k + (Q is None))
+        asked = spec._replace(k=spec.k + (Q is None), among=NO_FILTER)
+        keys = np.split(spec.among.keys, firsts[1:-1])
+        masks = [delayed(part != BARRED, traverse=False) if len(part) else None for part in keys]
         for block, count in self._blocks(Q):
             parts = [
-                delayed(shards.search)(shard, first, block, asked.take(slice(done, done + count)))
-                for shard, first in zip(self._shards, firsts, strict=False)
+                delayed(shards.search)(shard, first, block, asked.take(slice(done, done + count)), mask)
+                for shard, first, mask in zip(self._shards, firsts, masks, strict=False)
             ]
             while len(parts) > 1:
                 parts = [

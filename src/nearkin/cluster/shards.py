@@ -15,7 +15,7 @@ from dask.sizeof import sizeof
 from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import batches
 from nearkin.errors import InputError
-from nearkin.search import Hits, Index
+from nearkin.search import Bits, Hits, Index
 from nearkin.search.grouped import GroupedSearch
 from nearkin.search.hits import merge, without_own
 from nearkin.search.shortlist import QuerySpec
@@ -71,12 +71,14 @@ def _read(piece: Piece) -> Any:
 
 
 class Shard:
-    def __init__(self, source: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, source: Any, settings: dict[str, Any], bits: Bits | None = None) -> None:
+        """With `bits`, the source's rows are packed to that width."""
         rows = _read(source) if isinstance(source, Piece) else source
-        self.facts, self._recipe, self._mapped = Facts(*rows.shape), None, None
+        width = rows.shape[1] if bits is None else bits.width or 8 * rows.shape[1]
+        self.facts, self._recipe, self._mapped = Facts(rows.shape[0], width), None, None
         if isinstance(source, Piece) and isinstance(rows, np.memmap):
-            self._recipe, self._mapped = (source, settings), rows
-        self._index = Index(rows, **settings) if rows.shape[0] else None
+            self._recipe, self._mapped = (source, settings, bits), rows
+        self._index = Index(Bits(rows, width) if bits else rows, **settings) if rows.shape[0] else None
         self._release()
 
     @contextlib.contextmanager
@@ -119,18 +121,19 @@ def groups_of(shard: Shard) -> Array:
 
 def rows_of(shard: Shard, rows: Array | slice) -> Array:
     with shard.opened() as index:
-        return GroupedSearch(index).stored(np.r_[rows]).dense()
+        return index._segments.take(np.r_[rows]).dense()
 
 
-def search(shard: Shard, first: int, queries: Array, spec: QuerySpec) -> Hits:
+def search(shard: Shard, first: int, queries: Array, spec: QuerySpec, mask: Array | None) -> Hits:
     """Hits numbered from `first`: rows, or if ties are wanted, groups of equal rows."""
     with shard.opened() as index:
         if spec.ties:
             hits = GroupedSearch(index).neighbourhoods(queries, spec.k, float(spec.radius))
         elif spec.everything:
-            hits = index.within(queries, spec.radius)
+            hits = index.within(queries, spec.radius, among=mask)
         else:
-            hits = Hits.of(*index.query(queries, min(spec.k, shard.facts.rows)))
+            hits = Hits.of(*index.query(queries, min(spec.k, shard.facts.rows), among=mask))
+            hits = hits if mask is None else hits.filter(hits.rows >= 0)
     return hits.numbered_from(first)
 
 
@@ -143,6 +146,6 @@ def others(hits: Hits, first: int, most: int) -> Hits:
     return without_own(Hits(*map(np.array, hits)), most, first + np.arange(len(hits.offsets) - 1))
 
 
-def column_of(hits: Hits, field: str, k: int) -> Array:
-    values: Array = getattr(hits, field)
-    return values.reshape(-1, k)
+def column_of(hits: Hits, field: int, k: int) -> Array:
+    """The distances, or the rows."""
+    return hits.padded(k)[field]

@@ -52,6 +52,7 @@ def _run(given: _Inputs, floats: Array, integers: Array) -> None:
         v.store_compressed(integers, 2 * step + at, v.lane_numbers(_NARROW), x != y)
         v.store(integers, 3 * step + at, v.reinterpret(v.splat(v.bits(a < b), 1), np.int32))
         counts = v.count_true(a == b) + 100 * v.lowest_bit(v.bits(x < y) | 1 << _NARROW)
+        counts += 10_000 * v.sum_lanes(v.count_ones(v.reinterpret(a, np.int64)))
         v.store(integers, 4 * step + at, v.splat(np.int32(counts), 1))
 
 
@@ -73,7 +74,13 @@ def _expected(a: Array, b: Array, words: Array, query: int, count: int) -> tuple
         "bitwise operators": (words >> 8 & 255) | a.view(np.int32),
         "store_compressed of integers": np.flatnonzero(x != y),
         "bits": np.packbits(a < b, bitorder="little").view(np.int32),
-        "count_true and lowest_bit": np.array([(a == b).sum() + 100 * np.append(x < y, True).argmax()]),
+        "count_true, lowest_bit and count_ones": np.array(
+            [
+                (a == b).sum()
+                + 100 * np.append(x < y, True).argmax()
+                + 10_000 * int(np.bitwise_count(a.view(np.uint8)).sum())
+            ]
+        ),
     }
     return floats, integers
 

@@ -306,7 +306,7 @@ def _unary(name: str) -> Callable[..., Any]:
     return _primitive(lambda _, vector: (vector(vector), emit))
 
 
-magnitude, square_root = _unary("fabs"), _unary("sqrt")
+magnitude, square_root, count_ones = _unary("fabs"), _unary("sqrt"), _unary("ctpop")
 
 
 @_primitive

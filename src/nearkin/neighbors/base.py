@@ -16,7 +16,7 @@ from nearkin.search import Hits, Index
 from nearkin.search.arrays import check_exact, read_rows
 from nearkin.search.grouped import GroupedSearch
 from nearkin.search.metrics import allows_nan
-from nearkin.search.rows import DenseRows, Rows, SparseRows
+from nearkin.search.rows import Rows, SparseRows
 
 
 class NeighborsBase:
@@ -40,7 +40,7 @@ class NeighborsBase:
     def _fit_X(self) -> Any:
         """The training rows, under the private name by which Isomap and other libraries reach for them."""
         rows = self._searcher(self._index).stored(np.arange(len(self._index)))
-        if isinstance(rows, DenseRows):
+        if not isinstance(rows, SparseRows):
             return rows.values
         return self._sparse_kind((rows.values, rows.columns, rows.offsets), rows.shape)
 

@@ -11,7 +11,7 @@ from nearkin.errors import InputError
 from nearkin.search.grouped import TIE
 from nearkin.search.hits import Hits, without_own
 from nearkin.search.index import check_radius
-from nearkin.search.rows import CHUNK, DenseRows, Rows
+from nearkin.search.rows import CHUNK, Rows, SparseRows
 
 
 class Precomputed:
@@ -37,7 +37,7 @@ class Precomputed:
     def neighbourhoods(self, Q: Rows, k: int = 0, radius: float | Array = math.inf) -> Hits:
         """The k nearest within the radius and all tied with the last, or with no k, all within the radius."""
         k, radii = k or len(self), np.broadcast_to(radius, Q.shape[0])
-        if isinstance(Q, DenseRows):
+        if not isinstance(Q, SparseRows):
             parts = [
                 self._candidates(Q.values[span], k, radii[span], span.start)
                 for span in batches(Q.shape[0], 1 + CHUNK // len(self))
@@ -62,7 +62,7 @@ class Precomputed:
 
     def check_enough(self, Q: Rows | None, k: int) -> None:
         queries, own = Q or self._distances, Q is None
-        if not isinstance(queries, DenseRows) and (least := np.diff(queries.offsets).min()) < k + own:
+        if isinstance(queries, SparseRows) and (least := np.diff(queries.offsets).min()) < k + own:
             raise InputError(
                 f"{k + own} neighbors per samples are required, but some samples have only {least} in the "
                 "precomputed graph. Ask for fewer, or build the graph with more."

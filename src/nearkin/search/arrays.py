@@ -8,9 +8,11 @@ from nearkin.compiled.jit import Array, kernel
 from nearkin.compiled.threads import batches, parallel_map
 from nearkin.compiled.vectors import bits, load_some, magnitude, splat
 from nearkin.errors import InputError
-from nearkin.search.rows import CHUNK, DenseRows, Rows, SparseRows, frozen, is_mapped
+from nearkin.search.bits import Bits, pack, read_bits
+from nearkin.search.rows import CHUNK, DenseRows, Rows, SmallRows, SparseRows, frozen, is_mapped
 
 LARGEST = 1e300  # so that no difference of two values overflows
+_SMALL, _WIDE = (np.float16, np.int8, np.uint8), 32  # narrower rows may want a tree, which is float32 anyway
 _WHOLE_IN_FLOAT32, _WHOLE_IN_FLOAT64 = 2**24, 2**53  # up to these, every whole number is exact
 
 
@@ -31,6 +33,7 @@ def _refuse(rows: Rows, name: str, allow_nan: bool) -> InputError:
     if isinstance(rows, DenseRows):
         row, column = divmod(cell, rows.shape[1])
     else:
+        assert isinstance(rows, SparseRows)
         row, column = rows.row_indices()[cell], rows.columns[cell]
     value = rows.values.flat[cell]
     found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"a value beyond {LARGEST:g}"
@@ -105,6 +108,8 @@ def _read_dense(
 def _as_array(data: Any, name: str) -> Array:
     try:
         values = np.asarray(data)
+        if values.dtype == object and values.shape[1:] in ((), (1,)) and values.size and np.ndim(values.flat[0]) == 1:
+            return _as_array(list(values.flat), name)  # a column of lists
         if isinstance(data, np.ma.MaskedArray):
             values = np.where(np.ma.getmaskarray(data), np.nan, values)
         elif values.dtype == object and hasattr(data, "isna"):  # pandas' NA is no float
@@ -118,17 +123,27 @@ def _as_array(data: Any, name: str) -> Array:
 
 
 def read_rows(
-    data: Any, name: str, *, allow_nan: bool, own: bool, threads: int | None, keep_type: bool = False
+    data: Any,
+    name: str,
+    *,
+    allow_nan: bool,
+    own: bool,
+    threads: int | None,
+    keep_type: bool = False,
+    compact: bool = False,
 ) -> Rows:
     """Check the user's array.
 
     `allow_nan` allows NaN, and `own` asks for rows that the user cannot change: a copy, or a read-only memory map.
-    `keep_type` leaves booleans and integers as they are, for a metric that is the user's function.
+    `keep_type` leaves booleans and integers as they are, for a metric that is the user's function. `compact` holds
+    booleans, and wide rows of one or two bytes a value, at their own size.
     """
     if type(data) is np.ndarray and data.dtype.kind != "O":
         given = data
-    elif isinstance(data, DenseRows | SparseRows):
+    elif isinstance(data, Rows):
         return data
+    elif isinstance(data, Bits):
+        return read_bits(data, name, not own or is_mapped(data.packed))
     else:
         given = data if hasattr(data, "tocsr") else _as_array(data, name)
     if given.ndim != 2:
@@ -143,6 +158,17 @@ def read_rows(
     if not isinstance(given, np.ndarray):
         rows = _read_sparse(given, name, keep_type)
         fine = keep_type or _in_range(rows.values, allow_nan)
+    elif compact and given.dtype == bool:
+        return pack(given)
+    elif compact and given.dtype in _SMALL and given.shape[1] >= _WIDE:
+        values = given if is_mapped(given) and given.flags.c_contiguous else np.array(given, order="C")
+        rows, spans = (
+            SmallRows.of(values),
+            batches(len(values) * (given.dtype.kind == "f"), 1 + CHUNK // given.shape[1]),
+        )
+        if all(_in_range(rows.take(span).dense(), allow_nan) for span in spans):
+            return rows
+        rows, fine = DenseRows(rows.dense()), False
     elif keep_type:
         rows, fine = DenseRows(frozen(given.copy())), True
     else:

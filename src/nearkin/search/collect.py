@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, Step, helper, kernel
 from nearkin.compiled.vectors import count_true, item, load, prefetch, store_compressed
+from nearkin.search.filters import places, row_at
 from nearkin.search.rows import Rows
 from nearkin.search.select import LANES, load_padded, sort
 from nearkin.search.shortlist import EVERY_ROW, OVERFLOWED, QuerySpec, Shortlist, reach_for
@@ -72,10 +73,10 @@ def _collect(
     distances have not ruled out. With no shortlist, all rows come in turn, and those `held` are sorted and cut back to
     the `settled` k (and their ties) whenever they have doubled. Returns the number of distances measured.
     """
-    (first, last), ahead = span, rows.lookahead()
+    ahead = rows.lookahead()
     k, ties, written, work = shortlist.k, max(shortlist.ties, 1.0), 0, 0
     for query in range(len(shortlist.state)):
-        count = shortlist.state[query].count
+        count, (first, last) = shortlist.state[query].count, places(shortlist.among, query, span)
         batches = (
             (last - first - 1) // _BATCH + 1 if count == EVERY_ROW else 0 if count == OVERFLOWED else 1 + (count > k)
         )
@@ -84,14 +85,15 @@ def _collect(
         bound, start, held, settled = shortlist.radius[query], 0, 0, 0
         for step in range(batches):
             if count == EVERY_ROW:
-                size = min(_BATCH, last - first - step * _BATCH)
-                for at in range(size):
-                    workspace.batch[at] = first + step * _BATCH + at
+                size = 0
+                for place in range(first + step * _BATCH, min(first + (step + 1) * _BATCH, last)):
+                    workspace.batch[np.uint64(size)] = row_at(shortlist.among, query, place)
+                    size += item(workspace.batch, size) >= 0
             else:
                 size = _choose(shortlist, query, workspace.batch, step == 0, reach_for(shortlist, query, bound))
-            farthest = 0.0
+            farthest = -np.inf
             for at in range(-ahead if step else 0, size):
-                if at + ahead < size and count != EVERY_ROW:
+                if at + ahead < size and (count != EVERY_ROW or (first, last) != span):
                     rows.fetch(item(workspace.batch, at + ahead))
                 if at >= 0:
                     row = item(workspace.batch, at)
@@ -107,7 +109,7 @@ def _collect(
             work += size
             if size >= k:
                 bound = min(bound, farthest * ties)
-            if step == batches - 1 or (count == EVERY_ROW and held >= 2 * settled + k):
+            if shortlist.ordered and (step == batches - 1 or (count == EVERY_ROW and held >= 2 * settled + k)):
                 start = sort(workspace.distances, workspace.rows, start, held)
                 settled = min(held, k)
                 if held >= k:

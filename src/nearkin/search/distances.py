@@ -13,18 +13,22 @@ from nearkin.compiled.jit import Array, helper, method
 from nearkin.compiled.vectors import (
     Vector,
     convert,
+    count_ones,
     count_true,
     greatest,
     lane_numbers,
     load_some,
     magnitude,
     maximum,
+    minimum,
+    reinterpret,
     splat,
     sum_lanes,
     where,
 )
 
 F64_LANES = 8
+_BIT_BYTES = 32  # in one vector
 
 # A sum of squares outside this range may have lost terms, and is redone after scaling by a power of two.
 _SAFE_LOW, _SAFE_HIGH, _RESCALE = 2.0**-900, 2.0**1000, 2.0**600
@@ -40,6 +44,13 @@ def _weighted(terms: Vector, weights: Array | None, at: int) -> Vector:
     if weights is None:  # settled when compiling, so it costs nothing
         return terms
     return terms * load_lanes(weights, at)
+
+
+@helper
+def _shorter_way(gaps: Vector, box: Array | None, at: int) -> Vector:
+    if box is None:
+        return gaps
+    return minimum(gaps, load_lanes(box, at) - gaps)
 
 
 @helper
@@ -98,15 +109,29 @@ class Manhattan(NamedTuple):
         return float(sum_lanes(lanes))
 
 
+class InnerProduct(NamedTuple):
+    """Negated, so that the best row is the nearest."""
+
+    unused: bool = False
+
+    @method
+    def distance(self, a: Array, b: Array) -> float:
+        lanes = splat(0.0, F64_LANES)
+        for at in range(0, len(a), F64_LANES):
+            lanes += load_lanes(a, at) * load_lanes(b, at)
+        return 0.0 - float(sum_lanes(lanes))
+
+
 class Minkowski(NamedTuple):
     """Any p > 0, up to Chebyshev's infinity, with each column's difference times its `stretch`."""
 
     p: float
     stretch: Array | None
+    box: Array | None = None  # each column's period, or infinity
 
     @method
     def diffs(self, a: Array, b: Array, at: int) -> Vector:
-        return _weighted(magnitude(load_lanes(a, at) - load_lanes(b, at)), self.stretch, at)
+        return _weighted(_shorter_way(magnitude(load_lanes(a, at) - load_lanes(b, at)), self.box, at), self.stretch, at)
 
     @method
     def distance(self, a: Array, b: Array) -> float:
@@ -237,6 +262,10 @@ class Hamming(NamedTuple):
             different += _count(load_lanes(a, at) != load_lanes(b, at), self.weights, at)
         return different / self.width
 
+    @method
+    def of_counts(self, both: float, in_a: float, in_b: float) -> float:
+        return (in_a + in_b - 2 * both) / self.width
+
 
 class Canberra(NamedTuple):
     weights: Array | None
@@ -279,12 +308,31 @@ class Boolean(NamedTuple):
             x, y = load_lanes(a, at) != 0.0, load_lanes(b, at) != 0.0
             both += _count(x & y, self.weights, at)
             in_a, in_b = in_a + _count(x, self.weights, at), in_b + _count(y, self.weights, at)
+        return self.of_counts(both, in_a, in_b)
+
+    @method
+    def of_counts(self, both: float, in_a: float, in_b: float) -> float:
         one, neither = in_a + in_b - 2 * both, max(self.width - in_a - in_b + both, 0.0)
         terms = float(both), float(one), neither, both * neither, float((in_a - both) * (in_b - both))
         above = below = 0.0
         for term in range(len(terms)):
             above, below = above + self.above[term] * terms[term], below + self.below[term] * terms[term]
         return above / below if above else 0.0
+
+
+class Packed(NamedTuple):
+    """Hamming's or a boolean metric, on rows of bits."""
+
+    unpacked: Hamming | Boolean
+
+    @method
+    def distance(self, a: Array, b: Array) -> float:
+        both = in_a = in_b = splat(0, 4)
+        for at in range(0, len(a), _BIT_BYTES):
+            x = reinterpret(load_some(a, at, len(a) - at, _BIT_BYTES), np.int64)
+            y = reinterpret(load_some(b, at, len(b) - at, _BIT_BYTES), np.int64)
+            both, in_a, in_b = both + count_ones(x & y), in_a + count_ones(x), in_b + count_ones(y)
+        return self.unpacked.of_counts(sum_lanes(both), sum_lanes(in_a), sum_lanes(in_b))
 
 
 class NanEuclidean(NamedTuple):

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array, kernel
+from nearkin.errors import InputError
 from nearkin.search.hits import Hits, merge
 from nearkin.search.index import Index
 from nearkin.search.rows import Rows
+from nearkin.search.segment import Segment
 from nearkin.search.shortlist import ALL, QuerySpec
 
 TIE = 1e-9  # in votes, distances within this relative gap are tied
@@ -38,16 +40,21 @@ def _measure(formula: Any, rows: Rows, query: Rows, scratch: Array, distances: A
 
 
 class GroupedSearch:
-    """A view of an index. It sees added rows only after `refresh`. Equal rows in different segments stay apart."""
+    """A view of an index with no removed rows. It sees added rows only after `refresh`.
+
+    Equal rows in different segments stay apart.
+    """
 
     def __init__(self, index: Index) -> None:
-        self._index, self._segments = index, index._segments
+        if index._is_signed:
+            raise InputError("A vote needs a distance, and the inner product is none. Use cosine.")
+        self._index, self._parts = index, list[Segment]()
         self.refresh()
 
     def refresh(self) -> Start:
         """Returns the place from which the groups are new, or are numbered anew."""
-        before, self._segments = self._segments.parts, self._index._segments
-        parts = self._segments.parts
+        before, self._segments = self._parts, self._index._segments
+        parts = self._parts = [part.segment for part in self._segments.parts]
         self._first_groups = list(accumulate((part.distinct.shape[0] for part in parts), initial=0))
         kept = sum(old is new for old, new in zip(before, parts, strict=False))
         return Start(sum(part.count for part in parts[:kept]), self._first_groups[kept])
@@ -62,7 +69,7 @@ class GroupedSearch:
         groups = [
             (part.duplicates.group if part.duplicates else np.arange(part.count, dtype=np.int32)) + first_group
             for part, first, first_group in zip(
-                self._segments.parts, self._segments.firsts, self._first_groups, strict=False
+                self._parts, (part.first for part in self._segments.parts), self._first_groups, strict=False
             )
             if first >= start
         ]
@@ -78,7 +85,7 @@ class GroupedSearch:
 
     def _search(self, Q: Any, spec: QuerySpec) -> Hits:
         queries = self._index._queries(Q)
-        found = [part.search_distinct(queries, spec, self._index.threads) for part in self._segments.parts]
+        found = [part.search_distinct(queries, spec, self._index.threads) for part in self._parts]
         if len(found) == 1:
             return found[0]
         hits = merge([hits.numbered_from(first) for hits, first in zip(found, self._first_groups, strict=False)], ALL)
@@ -93,7 +100,7 @@ class GroupedSearch:
 
     def pool(self, Q: Any) -> Pool | None:
         """For sparse rows, the nearest large set of groups that tie if they share no column with a query."""
-        postings = [part.postings for part in self._segments.parts if part.postings]
+        postings = [part.postings for part in self._parts if part.postings]
         if not postings or (length := postings[0].common_length()) is None:
             return None
         distances = [each.unrelated_distances(self._index._queries(Q), length) for each in postings]

@@ -40,6 +40,25 @@ class Hits(NamedTuple):
         """From one row of equal length for each query."""
         return Hits(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel(), distances.ravel())
 
+    @staticmethod
+    def none(queries: int) -> "Hits":
+        return allot(np.zeros(queries, np.int64))
+
+    def take(self, queries: Array) -> "Hits":
+        offsets, places = ranges(self.offsets, queries)
+        return Hits(offsets, self.rows[places], self.distances[places])
+
+    def padded(self, k: int) -> tuple[Array, Array]:
+        """Distances and rows as (queries, k). A short list ends in row -1 at infinity."""
+        count = len(self.offsets) - 1
+        if len(self.rows) == count * k:
+            return self.distances.reshape(count, k), self.rows.reshape(count, k)
+        check_size(count * k)
+        distances, rows = np.full((count, k), np.inf), np.full((count, k), -1)
+        filled = np.arange(k) < np.diff(self.offsets)[:, None]
+        distances[filled], rows[filled] = self.distances, self.rows
+        return distances, rows
+
     def row_indices(self) -> Array:
         """The query of each hit."""
         return row_indices(self.offsets)

@@ -18,9 +18,13 @@ from nearkin.errors import InputError
 from nearkin.search import distances
 from nearkin.search.distances import F64_LANES
 from nearkin.search.norms import L1, L2, LInfinity, Norm
-from nearkin.search.rows import Rows, SparseRows, frozen
+from nearkin.search.rows import BitRows, DenseRows, Rows, SparseRows, frozen
 
 _EPSILON = 2.0**-52
+_LARGEST_FACTOR = 1e150
+_MOST_DISTORTION = (
+    8  # in the logarithm of a ball's volume. Beyond it, the stand-in norm's holds thousands of times more.
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Metric:
     reduction: NormReduction | None = None
     skips_zeros: bool = False  # columns in which both rows are zero do not matter
     check: Callable[[Rows], None] | None = None
+    box: Array | None = None  # rows are wrapped into it
     function: Callable[[Array, Array], float] | None = None  # the user's own
     parameters: dict[str, Array] = field(default_factory=dict)  # those that can be estimated
 
@@ -116,7 +121,7 @@ def _minkowski(rows: Rows, p: float = 2, w: Any = None) -> Metric:
     norm = min(norms, key=lambda norm: abs(1 / norm.p - 1 / p))
     log_distortion = abs(1 / norm.p - 1 / p) * math.log(width)
     reduction = None
-    if log_distortion * width < 8:  # beyond this, a ball of the stand-in norm holds thousands of times more rows
+    if log_distortion * width < _MOST_DISTORTION:
         embed, relative_error = (None, 0.0) if stretch is None else (partial(_stretch, stretch), _EPSILON)
         reduction = NormReduction(norm, embed, distortion=math.exp(log_distortion), relative_error=relative_error)
     return Metric(distances.Minkowski(float(p), stretch), reduction, skips_zeros=w is None)
@@ -129,8 +134,8 @@ def _chebyshev(rows: Rows, w: Any = None) -> Metric:
 def _covariance(rows: Rows, name: str, diagonal: bool) -> Array:
     if isinstance(rows, SparseRows) or rows.shape[0] < 2:
         raise InputError(f"Pass {name}: it can be estimated only from two or more dense rows.")
-    mean, count = rows.values.mean(axis=0, dtype=np.float64), rows.shape[0]
-    parts = (rows.values[start : start + 4096] - mean for start in range(0, count, 4096))
+    mean, count = (values := rows.dense()).mean(axis=0, dtype=np.float64), rows.shape[0]
+    parts = (values[start : start + 4096] - mean for start in range(0, count, 4096))
     total: Array = sum(
         (np.einsum("ij,ij->j", part, part) if diagonal else part.T @ part for part in parts), np.zeros(1)
     )
@@ -203,6 +208,50 @@ def _cosine(centre: bool, rows: Rows, w: Any = None) -> Metric:
     return Metric(formula, reduction, skips_zeros=not centre and w is None)
 
 
+def _check_products(rows: Rows) -> None:
+    if (
+        rows.values.dtype == np.float64
+        and max(rows.values.max(initial=0), -rows.values.min(initial=0)) > _LARGEST_FACTOR
+    ):
+        raise InputError(
+            f"The inner product takes values up to {_LARGEST_FACTOR:g}, so that none overflows. Rescale them."
+        )
+
+
+def _inner_product(rows: Rows) -> Metric:
+    """It is no norm, and has sieves of its own. They only round rows as those for L2 do."""
+    return Metric(distances.InnerProduct(), NormReduction(L2()), skips_zeros=True, check=_check_products)
+
+
+def _on_circles(box: Array, values: Array) -> Array:
+    """Each periodic column becomes a circle of that circumference."""
+    periodic = box < np.inf
+    angles, radii = values[:, periodic] / box[periodic] * math.tau, box[periodic] / math.tau
+    return np.ascontiguousarray(np.hstack([values[:, ~periodic], np.cos(angles) * radii, np.sin(angles) * radii]))
+
+
+def _periodic(metric: Any, rows: Rows, parameters: dict[str, Any], given: Any) -> Metric:
+    """A chord is from 2 / pi of its arc to all of it."""
+    powers = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": math.inf}
+    p, width = parameters.get("p", 2) if metric == "minkowski" else powers.get(metric, 0), rows.shape[1]
+    if not p > 0 or set(parameters) - {"p"} or isinstance(rows, SparseRows):
+        raise InputError("A box takes dense rows, under euclidean, manhattan, chebyshev or minkowski, with no weights.")
+    box = np.asarray(given)
+    if box.dtype.kind not in "iuf" or box.shape not in ((), (width,)) or not (box > 0).all():
+        raise InputError(f"box must be a length above 0, or one for each of the {width} columns; infinity for none.")
+    box, log_distortion = np.full(width, box, np.float64), abs(1 / 2 - 1 / p) * math.log(width)
+    distortion = math.exp(min(log_distortion, _MOST_DISTORTION)) * math.pi / 2
+    reduction = NormReduction(L2(), partial(_on_circles, box), distortion=distortion, relative_error=2.0**-44)
+    usable = log_distortion * width < _MOST_DISTORTION
+    return Metric(distances.Minkowski(float(p), None, box), reduction if usable else None, box=box)
+
+
+def wrapped(rows: Rows, box: Array) -> DenseRows:
+    values, periodic = rows.dense().astype(np.float64), box < np.inf
+    values[:, periodic] = values[:, periodic] % box[periodic] % box[periodic]  # a tiny negative rounds to the period
+    return DenseRows(frozen(values))
+
+
 def _on_sphere(angles: Array) -> Array:
     north, east = angles.T.astype(np.float64)
     ring = np.abs(np.cos(north))
@@ -240,7 +289,7 @@ def _braycurtis(rows: Rows, w: Any = None) -> Metric:
 
 def _nan_euclidean(rows: Rows, missing_values: Any = math.nan) -> Metric:
     """A marker that is no number, such as None or pandas' NA, has become NaN in the rows."""
-    marker = rows.values.dtype.type(missing_values) if isinstance(missing_values, Real) else math.nan
+    marker = rows.take(slice(0)).dense().dtype.type(missing_values) if isinstance(missing_values, Real) else math.nan
     return Metric(distances.NanEuclidean(float(marker)))
 
 
@@ -275,11 +324,13 @@ METRICS: dict[str, Callable[..., Metric]] = {
     "mahalanobis": _mahalanobis,
     "cosine": partial(_cosine, False),
     "correlation": partial(_cosine, True),
+    "inner_product": _inner_product,
     "haversine": _haversine,
     "hamming": _hamming,
     "canberra": _canberra,
     "braycurtis": _braycurtis,
     "nan_euclidean": _nan_euclidean,
+    "tanimoto": BOOLEAN["jaccard"],
     **BOOLEAN,
 }
 
@@ -296,6 +347,11 @@ def make_metric(metric: Any, rows: Rows, parameters: dict[str, Any]) -> Metric:
         close = get_close_matches(str(metric).lower(), METRICS, 1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(sorted(METRICS))}."
         raise InputError(f"Unknown metric {metric!r}. {hint}")
+    box, parameters = parameters.get("box"), {name: value for name, value in parameters.items() if name != "box"}
     if parameters and (unknown := set(parameters) - set(list(inspect.signature(METRICS[metric]).parameters)[1:])):
         raise InputError(f"The {metric} metric has no parameter {min(unknown)!r}.")
-    return METRICS[metric](rows, **parameters)
+    if box is not None:
+        return _periodic(metric, rows, parameters, box)
+    made = METRICS[metric](rows, **parameters)
+    packs = isinstance(made.formula, distances.Hamming | distances.Boolean) and made.formula.weights is None
+    return Metric(distances.Packed(made.formula)) if packs and isinstance(rows, BitRows) else made

@@ -77,10 +77,10 @@ def sample(count: int, size: int) -> Array:
 class Normaliser:
     """Centres and scales rows by medians, which no outlier can move."""
 
-    def __init__(self, reduction: NormReduction, rows: DenseRows) -> None:
+    def __init__(self, reduction: NormReduction, rows: DenseRows, centred: bool = True) -> None:
         self.reduction = reduction
         some = self._embed(rows.take(sample(rows.shape[0], _SAMPLE))).astype(np.float64).clip(-1e300, 1e300)
-        centre = np.sort(some, axis=0)[len(some) // 2]
+        centre = np.sort(some, axis=0)[len(some) // 2] * centred
         offsets = np.abs(some - centre).max(axis=1)
         offsets = np.sort(offsets[offsets > 0])
         size = float(np.abs(centre).sum())
@@ -89,7 +89,7 @@ class Normaliser:
         self._centre = np.concatenate([centre, np.zeros(F64_LANES)])
 
     def _embed(self, rows: DenseRows) -> Array:
-        return frozen(self.reduction.embed(rows.values)) if self.reduction.embed else rows.values
+        return frozen(self.reduction.embed(rows.dense())) if self.reduction.embed else rows.dense()
 
     def transform(self, rows: DenseRows, points: Array | None = None) -> Array:
         """The rows as float32 points."""

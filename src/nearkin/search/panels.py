@@ -122,7 +122,7 @@ class Int8Panels(NamedTuple):
         step[-PANEL:] = squares[-PANEL:] = error[-PANEL:] = np.nan
 
         def fill(span: slice) -> None:
-            part, convert_part = _to_bytes(normaliser.transform(rows.take(span)), 127, _ROW_OFFSET)
+            part, convert_part = to_bytes(normaliser.transform(rows.take(span)), 127, _ROW_OFFSET)
             convert_part()
             pack(part.words, panels, span)
             step[span], squares[span], error[span] = part.step, part.squares, part.error
@@ -132,7 +132,7 @@ class Int8Panels(NamedTuple):
 
     def plan(self, points: Array, slack: Array) -> tuple["Int8Panels", list[Step]]:
         """The queries in this precision, once the steps have run. Their errors join their slack."""
-        queries, step = _to_bytes(points, BYTE_DOT.query_levels, 0)
+        queries, step = to_bytes(points, BYTE_DOT.query_levels, 0)
         return queries, [step, partial(np.add, slack, queries.error, slack)]
 
     @method
@@ -212,7 +212,7 @@ def _round(points: Array, levels: int, offset: int, codes: Array, rounded: Int8P
         rounded.error[row] = (residual + length * _CANCELLATION) * step
 
 
-def _to_bytes(points: Array, levels: int, offset: int) -> tuple[Int8Panels, Step]:
+def to_bytes(points: Array, levels: int, offset: int) -> tuple[Int8Panels, Step]:
     count, width = points.shape
     codes = np.empty((count, -(-width // 4) * 4), np.uint8)
     step, squares, error = np.empty((3, count), np.float32)

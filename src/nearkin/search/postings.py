@@ -17,19 +17,20 @@ import numpy as np
 from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.compiled.vectors import bits, convert, item, lane_numbers, load, splat, store
 from nearkin.search.distances import Cosine, Euclidean
+from nearkin.search.filters import allows
 from nearkin.search.metrics import Metric, NormReduction
 from nearkin.search.normaliser import CLIP, make_bounds, sample, slack_for
 from nearkin.search.norms import L2, LInfinity, Norm
 from nearkin.search.rows import Rows, SparseRows
 from nearkin.search.select import LANES
-from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, admit, begin, make_shortlist, tighten
+from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, begin, make_shortlist, offer, tighten
 
 _UNRELATED = -(2**63)  # the bits of -0.0, with which a row's savings start, and which any addition of +0.0 changes
 _EXACT_SUMS = 2.0**24  # whole values and lengths up to this give sums of squares that float64 holds exactly
 _MANY, _ALIKE = 32, 1e-12  # rows, and the relative gap between their lengths
 
 
-class _Lengths(NamedTuple):
+class Lengths(NamedTuple):
     """Each row's distance from zero. Under cosine it counts as 1/2, as unrelated rows are at 1."""
 
     values: Array
@@ -38,7 +39,7 @@ class _Lengths(NamedTuple):
     error: float  # relative, in a distance that is worked out from a length
 
 
-class _Lists(NamedTuple):
+class Lists(NamedTuple):
     """Rounded rows by row, or by column."""
 
     offsets: Array
@@ -49,7 +50,7 @@ class _Lists(NamedTuple):
 
 
 @kernel
-def _round(rows: SparseRows, formula: Cosine, unit: bool, squares: bool, scale: float, lists: _Lists) -> None:
+def _round(rows: SparseRows, formula: Cosine, unit: bool, squares: bool, scale: float, lists: Lists) -> None:
     for row in range(len(rows.offsets) - 1):
         start, end = rows.offsets[row], rows.offsets[row + 1]
         before, after, key = 1.0, scale, 0.0
@@ -64,8 +65,16 @@ def _round(rows: SparseRows, formula: Cosine, unit: bool, squares: bool, scale: 
         lists.keys[row], lists.errors[row] = key, math.sqrt(lost) if squares else lost
 
 
+def round_sparse(rows: SparseRows, unit: bool, squares: bool, scale: float) -> Lists:
+    """Times the scale, or if `unit`, at that length."""
+    count, values = rows.shape[0], np.empty(len(rows.values), np.float32)
+    lists = Lists(rows.offsets, rows.columns, values, np.empty(count), np.empty(count, np.float32))
+    _round(rows, Cosine(), unit, squares, scale, lists)
+    return lists
+
+
 @kernel
-def _invert(rows: _Lists, columns: _Lists, filled: Array) -> None:
+def _invert(rows: Lists, columns: Lists, filled: Array) -> None:
     for row in range(len(rows.offsets) - 1):
         for at in range(rows.offsets[row], rows.offsets[row + 1]):
             column = rows.others[at]
@@ -82,8 +91,8 @@ def _measure(formula: Any, rows: SparseRows, zeros: Array, lengths: Array) -> No
 
 class _Unrelated(NamedTuple):
     order: Array  # the stored rows, by (length, row)
-    stored: _Lengths
-    queries: _Lengths
+    stored: Lengths
+    queries: Lengths
     marks: Array  # the savings, as integers
 
 
@@ -92,7 +101,7 @@ def _relate_nearest(unrelated: _Unrelated, shortlist: Shortlist, query: int) -> 
     """Mark as related the unrelated rows that the answer may hold."""
     stored, queries, bound, taken = unrelated.stored, unrelated.queries, shortlist.radius[query], 0
     for row in unrelated.order:
-        if unrelated.marks[row] == _UNRELATED:
+        if unrelated.marks[row] == _UNRELATED and allows(shortlist.among, query, row):
             a, b = stored.values[row], queries.values[query]
             distance = math.hypot(a, b) if stored.rooted else a + b
             if distance > bound * (1 + stored.error + queries.error) + 1e-300:
@@ -106,9 +115,9 @@ def _relate_nearest(unrelated: _Unrelated, shortlist: Shortlist, query: int) -> 
 
 @kernel
 def _sift(
-    norm: Norm, columns: _Lists, queries: _Lists, unrelated: _Unrelated, shortlist: Shortlist, saved: Array
+    norm: Norm, squares: bool, columns: Lists, queries: Lists, unrelated: _Unrelated, shortlist: Shortlist, saved: Array
 ) -> int:
-    work, squares = 0, norm.p == 2
+    work = 0
     for query in range(len(queries.offsets) - 1):
         size, before = 0.0, work
         for cell in range(queries.offsets[query], queries.offsets[query + 1]):
@@ -133,7 +142,7 @@ def _sift(
             inside = related & (rounded <= norm.key(error + state.reach))
             if bits(inside):
                 distance = norm.root(rounded)
-                admit(shortlist, query, inside, distance - error, distance + error, lane_numbers(LANES) + first)
+                offer(shortlist, query, inside, distance - error, distance + error, lane_numbers(LANES) + first)
             if state.count >= state.limit or (first + LANES == len(saved) and state.count != OVERFLOWED):
                 tighten(shortlist, query)
     return work
@@ -144,6 +153,7 @@ class InvertedIndex:
 
     def __init__(self, metric: Metric, reduction: NormReduction, rows: SparseRows) -> None:
         self._formula, self._norm, self._unit = metric.formula, reduction.norm, isinstance(metric.formula, Cosine)
+        self._squares = isinstance(reduction.norm, L2)
         self._lengths, self._signed = self._measure(rows), bool(rows.values.min(initial=0) < 0)
         self._by_length = np.argsort(self._lengths.values, kind="stable")
         some = np.abs(rows.values[sample(len(rows.values), 63)])
@@ -154,18 +164,15 @@ class InvertedIndex:
         sizes = np.bincount(lists.others, minlength=rows.width + 1)
         offsets, padding = np.concatenate(([0], np.cumsum(sizes))), (0, -rows.shape[0] % LANES)
         keys, errors = np.pad(lists.keys, padding, constant_values=np.nan), np.pad(lists.errors, padding)
-        self._columns = _Lists(offsets, np.empty_like(lists.others), np.empty_like(lists.values), keys, errors)
+        self._columns = Lists(offsets, np.empty_like(lists.others), np.empty_like(lists.values), keys, errors)
         _invert(lists, self._columns, offsets[:-1].copy())
 
     @staticmethod
     def serves(metric: Metric) -> bool:
         return metric.skips_zeros and metric.reduction is not None and not isinstance(metric.reduction.norm, LInfinity)
 
-    def _round(self, rows: SparseRows) -> _Lists:
-        count, scale = rows.shape[0], self._bounds.scale
-        values = np.empty(len(rows.values), np.float32)
-        lists = _Lists(rows.offsets, rows.columns, values, np.empty(count), np.empty(count, np.float32))
-        _round(rows, Cosine(), self._unit, isinstance(self._norm, L2), scale, lists)
+    def _round(self, rows: SparseRows) -> Lists:
+        lists = round_sparse(rows, self._unit, self._squares, scale := self._bounds.scale)
         if not self._unit or lists.keys.all():
             return lists
         # As for dense rows, rows with no direction point along an extra column.
@@ -174,17 +181,17 @@ class InvertedIndex:
         return lists._replace(
             offsets=rows.offsets + np.concatenate(([0], np.cumsum(empty))),
             others=np.insert(rows.columns, places, rows.width),
-            values=np.insert(values, places, scale),
+            values=np.insert(lists.values, places, scale),
         )
 
-    def _measure(self, rows: SparseRows) -> _Lengths:
+    def _measure(self, rows: SparseRows) -> Lengths:
         lengths, longest = np.full(rows.shape[0], 0.5), int(np.diff(rows.offsets).max(initial=0))
         if self._unit:
-            return _Lengths(lengths, False, True, 0.0)
+            return Lengths(lengths, False, True, 0.0)
         _measure(self._formula, rows, np.zeros(longest), lengths)
         exact = lengths.max(initial=0) <= _EXACT_SUMS and (rows.values == np.floor(rows.values)).all()
         rooted = isinstance(self._formula, Euclidean) and not self._formula.squared
-        return _Lengths(lengths, rooted, bool(exact), (longest + 16) * 2.0**-50)
+        return Lengths(lengths, rooted, bool(exact), (longest + 16) * 2.0**-50)
 
     def common_length(self) -> float | None:
         """The least length that many rows share."""
@@ -198,7 +205,7 @@ class InvertedIndex:
 
     def unrelated_distances(self, queries: Any, length: float) -> Array | None:
         """From each query to an unrelated row of this length. None if a related one could be farther."""
-        if self._norm.p == 2 and (self._signed or queries.values.min(initial=0) < 0):
+        if self._squares and (self._signed or queries.values.min(initial=0) < 0):
             return None
         distances: Array = (np.hypot if self._lengths.rooted else np.add)(self._measure(queries).values, length)
         return distances
@@ -206,14 +213,18 @@ class InvertedIndex:
     def visiting_order(self, queries: Rows, threads: int) -> Array | None:
         return None
 
+    def _prepare(self, queries: SparseRows, shortlist: Shortlist) -> tuple[Lists, Shortlist]:
+        return self._round(queries), shortlist
+
     def plan(self, queries: SparseRows, spec: QuerySpec, capacity: int, rows: slice) -> Plan:
         """Always among all rows. The work is the shared values met."""
         shortlist = make_shortlist(spec, self._bounds, np.empty(queries.shape[0], np.float32), capacity)
+        lists, shortlist = self._prepare(queries, shortlist)
         saved = np.full(len(self._columns.keys), -0.0)
         order = self._by_length
         if spec.pooled is not None:
             order = order[~self.of_length(spec.pooled)[order]]
         unrelated = _Unrelated(order, self._lengths, self._measure(queries), saved.view(np.int64))
         return Plan(
-            shortlist, [partial(_sift, self._norm, self._columns, self._round(queries), unrelated, shortlist, saved)]
+            shortlist, [partial(_sift, self._norm, self._squares, self._columns, lists, unrelated, shortlist, saved)]
         )

@@ -1,12 +1,13 @@
-"""Dense and sparse rows in the few forms that kernels accept: float32 or float64, C-ordered and read-only."""
+"""Rows in the few forms that kernels accept, all C-ordered and read-only."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, method
-from nearkin.compiled.vectors import prefetch
+from nearkin.compiled.jit import Array, helper, method
+from nearkin.compiled.vectors import item, prefetch
 from nearkin.search.distances import F64_LANES
 from nearkin.search.hits import ranges
 
@@ -26,6 +27,19 @@ def is_mapped(array: Any) -> bool:
     while isinstance(array, np.ndarray) and not isinstance(array, np.memmap):
         array = array.base
     return isinstance(array, np.memmap) and array.mode == "r"
+
+
+@helper
+def _fetch(values: Array, row: int) -> None:
+    width = values.shape[1]
+    for at in range(0, min(width, _FETCHED) - 1, 64 // values.itemsize):
+        prefetch(values, row * width + at)
+    prefetch(values, row * width + min(width, _FETCHED) - 1)
+
+
+@helper
+def _lookahead(values: Array) -> int:
+    return int(min(1 + _FETCHED // 4 // values.shape[1], 12))
 
 
 class DenseRows(NamedTuple):
@@ -56,20 +70,125 @@ class DenseRows(NamedTuple):
         return products
 
     @method
+    def copy_row(self, row: int, into: Array) -> None:
+        for at in range(len(into)):
+            into[at] = item(self.values, row * len(into) + at)
+
+    @method
     def pair(self, row: int, others: Any, other: int, scratch: Array) -> tuple[Array, Array]:
         return self.values[np.uint64(row)], others.values[np.uint64(other)]
 
     @method
     def fetch(self, row: int) -> None:
-        width = self.values.shape[1]
-        for at in range(0, min(width, _FETCHED) - 1, 64 // self.values.itemsize):
-            prefetch(self.values, row * width + at)
-        prefetch(self.values, row * width + min(width, _FETCHED) - 1)
+        _fetch(self.values, row)
 
     @method
     def lookahead(self) -> int:
         """The rows to `fetch` before their turn."""
-        return int(min(1 + _FETCHED // 4 // self.values.shape[1], 12))
+        return _lookahead(self.values)
+
+
+class SmallRows(NamedTuple):
+    """Rows of float16, int8 or uint8 at their own size: each value's bits, and the float32 that they stand for."""
+
+    values: Array
+    table: Array
+
+    @staticmethod
+    def of(given: Array) -> "SmallRows":
+        return SmallRows(frozen(given.view(f"u{given.itemsize}")), _table(given.dtype.name))
+
+    def original(self) -> Array:
+        return self.values.view(
+            np.float16 if self.values.itemsize == 2 else np.int8 if self.table[-1] < 0 else np.uint8
+        )
+
+    @property
+    def borrowed(self) -> bool:
+        return is_mapped(self.values)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def room(self) -> int:
+        return 2 * int(self.values.shape[1])
+
+    def take(self, picks: Array | slice) -> "SmallRows":
+        return self._replace(values=frozen(self.values[picks]))
+
+    def dense(self) -> Array:
+        return frozen(self.original().astype(np.float32))
+
+    def project(self, direction: Array) -> Array:
+        return DenseRows(self.original()).project(direction)
+
+    @method
+    def copy_row(self, row: int, into: Array) -> None:
+        for at in range(len(into)):
+            into[at] = item(self.table, item(self.values, row * len(into) + at))
+
+    @method
+    def pair(self, row: int, others: Any, other: int, scratch: Array) -> tuple[Array, Array]:
+        width = self.values.shape[1]
+        self.copy_row(row, scratch[:width])
+        others.copy_row(other, scratch[width:])
+        return scratch[:width], scratch[width:]
+
+    @method
+    def fetch(self, row: int) -> None:
+        _fetch(self.values, row)
+
+    @method
+    def lookahead(self) -> int:
+        return _lookahead(self.values)
+
+
+@functools.cache
+def _table(dtype: str) -> Array:
+    size = np.dtype(dtype).itemsize
+    return frozen(np.arange(256**size, dtype=f"u{size}").view(dtype).astype(np.float32))
+
+
+class BitRows(NamedTuple):
+    """Booleans, eight to a byte. Spare bits are 0."""
+
+    values: Array
+    width: int
+
+    @property
+    def borrowed(self) -> bool:
+        return is_mapped(self.values)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.values), self.width
+
+    @property
+    def room(self) -> int:
+        return 0
+
+    def take(self, picks: Array | slice) -> "BitRows":
+        return self._replace(values=frozen(self.values[picks]))
+
+    def dense(self) -> Array:
+        return frozen(np.unpackbits(self.values, axis=1, count=self.width).astype(np.float32))
+
+    def project(self, direction: Array) -> Array:
+        return DenseRows(self.values).project(direction[: self.values.shape[1]])
+
+    @method
+    def pair(self, row: int, others: Any, other: int, scratch: Array) -> tuple[Array, Array]:
+        return self.values[np.uint64(row)], others.values[np.uint64(other)]
+
+    @method
+    def fetch(self, row: int) -> None:
+        """Bits have no sieve, so they are read in order."""
+
+    @method
+    def lookahead(self) -> int:
+        return 0
 
 
 class SparseRows(NamedTuple):
@@ -149,7 +268,12 @@ class SparseRows(NamedTuple):
         return 4
 
 
-Rows: TypeAlias = DenseRows | SparseRows
+Rows: TypeAlias = DenseRows | SmallRows | BitRows | SparseRows
+
+
+def decoded(rows: Rows) -> Rows:
+    """As queries must be."""
+    return DenseRows(rows.dense()) if isinstance(rows, SmallRows) else rows
 
 
 def stack(parts: Sequence[Any]) -> Rows:
@@ -157,9 +281,12 @@ def stack(parts: Sequence[Any]) -> Rows:
     if len(parts) == 1:
         only: Rows = parts[0]
         return only
+    if len({part.original().dtype if isinstance(part, SmallRows) else None for part in parts}) > 1:
+        parts = list(map(decoded, parts))
     values = frozen(np.concatenate([part.values for part in parts]))
-    if isinstance(parts[0], DenseRows):
-        return DenseRows(values)
+    if not isinstance(parts[0], SparseRows):
+        whole: Rows = parts[0]._replace(values=values)
+        return whole
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
     columns = np.concatenate([part.columns for part in parts])
     return SparseRows(offsets, columns, values, parts[0].width, parts[0].skips_zeros)
@@ -168,8 +295,6 @@ def stack(parts: Sequence[Any]) -> Rows:
 def sparse(rows: Rows, skips_zeros: bool) -> SparseRows:
     if isinstance(rows, SparseRows):
         return rows._replace(skips_zeros=skips_zeros)
-    owners, columns = np.nonzero(rows.values)
+    owners, columns = np.nonzero(values := rows.dense())
     offsets = np.searchsorted(owners, np.arange(rows.shape[0] + 1))
-    return SparseRows(
-        offsets, columns.astype(np.int32), frozen(rows.values[owners, columns]), rows.shape[1], skips_zeros
-    )
+    return SparseRows(offsets, columns.astype(np.int32), frozen(values[owners, columns]), rows.shape[1], skips_zeros)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, helper, kernel
+from nearkin.compiled.jit import Array, Step, helper, kernel
 from nearkin.compiled.target import PANEL
 from nearkin.compiled.vectors import Vector, aligned, bits, lane_numbers, load, lowest_bit, prefetch, store
 from nearkin.search.normaliser import Normaliser
 from nearkin.search.panels import Float32Panels, Int8AsymmetricPanels, Int8Panels
 from nearkin.search.rows import DenseRows
-from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, admit, begin, make_shortlist, tighten
+from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, begin, make_shortlist, offer, tighten
 
 _TILE = 4
 _PART = 16
@@ -80,7 +80,7 @@ def _scan(panels: Any, queries: Any, shortlist: Shortlist, span: tuple[int, int,
                     hits &= ~(0xFFFF << lane)
                     keys, error = load(spill, member * PANEL + lane, _PART), load(spill, _TILE * PANEL + lane, _PART)
                     distance, rows = panels.norm.root(keys), lane_numbers(_PART) + (first + lane)
-                    admit(
+                    offer(
                         shortlist, query, _inside(panels, keys, error, reach), distance - error, distance + error, rows
                     )
                 if state[query].count >= (state[query].limit if step < size else 0):
@@ -107,12 +107,15 @@ class Scan:
         points, slack, place = self._normaliser.plan(queries)
         rounded, steps = self._panels.plan(points, slack)
         shortlist = make_shortlist(spec, self._normaliser.bounds, slack, capacity)
+        return Plan(shortlist, [place, *steps, self._step(self._panels, rounded, shortlist, rows)])
+
+    @staticmethod
+    def _step(panels: Any, queries: Any, shortlist: Shortlist, rows: slice) -> Step:
         start, size = rows.start // PANEL, -(-(rows.stop - rows.start) // PANEL)
         # Panels are visited in golden-ratio jumps. In file order, sorted rows could each beat all before them.
         stride = int(size * 0.618) | 1
         while math.gcd(stride, size) != 1:
             stride += 1
-        spill = aligned((_TILE + 1) * PANEL, np.float32)
-        return Plan(
-            shortlist, [place, *steps, partial(_scan, self._panels, rounded, shortlist, (start, size, stride), spill)]
+        return partial(
+            _scan, panels, queries, shortlist, (start, size, stride), aligned((_TILE + 1) * PANEL, np.float32)
         )

@@ -1,7 +1,7 @@
 """A fixed set of rows with its sieves: runs blocks of queries through a sieve and the collector, on all threads."""
 
 import threading
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from nearkin.search.duplicates import find_duplicates
 from nearkin.search.hits import Hits, allot, check_forecast, check_size, merge, scatter
 from nearkin.search.metrics import Metric
 from nearkin.search.postings import InvertedIndex
-from nearkin.search.rows import DenseRows, Rows, frozen
+from nearkin.search.rows import DenseRows, Rows, SmallRows, frozen
 from nearkin.search.scan import Scan
 from nearkin.search.shortlist import OVERFLOWED, QuerySpec
 from nearkin.search.sieves import NoSieve, Sieve, Sieves, Work
@@ -42,18 +42,27 @@ def _for_function(rows: Rows) -> Array:
 
 class Segment:
     def __init__(
-        self, metric: Metric, rows: Rows, method: str, work: Work, threads: int | None, borrowed: bool = False
+        self,
+        metric: Metric,
+        rows: Rows,
+        method: str,
+        work: Work,
+        threads: int | None,
+        borrowed: bool = False,
+        grouped: bool = True,
     ) -> None:
         """Borrowed rows may not fit in memory, so they get no copy of more than a byte a value."""
         if rows.shape[0] > _MOST_ROWS:
             raise InputError(f"An index holds at most {_MOST_ROWS:,} rows.")
         self.count, self.borrowed = rows.shape[0], borrowed or rows.borrowed
-        self.duplicates = find_duplicates(rows) if rows.values.dtype.kind == "f" else None
+        self.duplicates = (
+            find_duplicates(rows) if grouped and not (metric.function and rows.values.dtype.kind != "f") else None
+        )
         if self.borrowed and self.duplicates and len(self.duplicates.offsets) > self.count // 8:
             self.duplicates = None
         self.distinct = rows.take(self.duplicates.firsts) if self.duplicates else rows
         self._metric, self._method, self._work = metric, method, work
-        low_memory = self.borrowed and not self.duplicates
+        low_memory = (self.borrowed and not self.duplicates) or isinstance(rows, SmallRows)
         self._sieves = Sieves(metric, self.distinct, method, threads or usable_cores(), low_memory)
         self.postings = self._sieves.first if isinstance(self._sieves.first, InvertedIndex) else None
         self._large_scan = (
@@ -61,9 +70,18 @@ class Segment:
         )
         self._plans = threading.local()
 
-    def with_rows(self, rows: Rows, threads: int | None) -> "Segment":
-        """Another segment of the same index."""
-        return Segment(self._metric, rows, self._method, self._work, threads)
+    @property
+    def calls_python(self) -> bool:
+        """Whether the metric is the user's function, which is called for every row of a span."""
+        return self._metric.function is not None
+
+    def part(self, rows: Array, threads: int | None) -> "Segment":
+        return Segment(self._metric, self.take(rows), self._method, self._work, threads)
+
+    @cached_property
+    def _ungrouped(self) -> "Segment":
+        """A filter may tell equal rows apart."""
+        return Segment(self._metric, self.take(slice(None)), self._method, self._work, None, self.borrowed, False)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Sieves suit one CPU, so a pickle holds the rows instead."""
@@ -80,13 +98,20 @@ class Segment:
 
     def search(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Hits:
         """The wanted rows. The k nearest rows all lie in the k nearest groups of copies."""
+        if self.duplicates and len(spec.among.keys):
+            return self._ungrouped.search(queries, spec, threads)
         hits = self.search_distinct(queries, spec, threads)
         return self.duplicates.expand(hits, spec.k) if self.duplicates else hits
 
     def search_distinct(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Hits:
         """The same with each group of copies as one row."""
         count, values = self.distinct.shape[0], queries.values
-        if len(values) == 1 and values.ndim == 2 and not (self._large_scan or self._metric.function):
+        if (
+            len(values) == 1
+            and values.ndim == 2
+            and not (self._large_scan or self._metric.function or len(spec.among.keys))
+            and isinstance(queries, DenseRows)
+        ):
             if isinstance(spec.radius, np.ndarray):
                 spec = spec._replace(radius=spec.radius.item())
             plan = getattr(self._plans, "latest", None)
@@ -95,6 +120,8 @@ class Segment:
             if hits := plan.search(values, self._work):
                 return hits
         threads, whole = threads or usable_cores(), slice(0, count)
+        if spec.among.listed:  # the span only says how long a list can be
+            return self._search(queries, spec, slice(0, max(int((spec.among.high - spec.among.low).max()), 1)), threads)
         if self._large_scan and queries.shape[0] < 4 * threads and not spec.ties:  # too few to share out
             parts = batches(count, -(-count // (64 * threads)) * 64)
             return merge(parallel_map(lambda part: self._search(queries, spec, part, threads), parts, threads), spec.k)
@@ -102,7 +129,7 @@ class Segment:
         def count_hits(picks: Array) -> Array:
             return np.diff(self._search(queries.take(picks), spec.take(picks), whole, threads).offsets)
 
-        if spec.everything:
+        if spec.everything and spec.ordered:
             check_forecast(count_hits, queries.shape[0], count)
         return self._search(queries, spec, whole, threads)
 

@@ -1,52 +1,154 @@
 """An index's rows at one moment, as segments that shrink from first to last (Bentley and Saxe's logarithmic method)."""
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.compiled.jit import Array
+from nearkin.errors import InputError
+from nearkin.search.filters import BARRED, Filter
 from nearkin.search.hits import Hits, concatenate, merge, without_own
-from nearkin.search.rows import Rows, stack
+from nearkin.search.narrowing import search_filtered
+from nearkin.search.rows import Rows, decoded, stack
 from nearkin.search.segment import Segment
 from nearkin.search.shortlist import QuerySpec
 
+_MOST_REMOVED = 0.25  # of a segment's rows, before it is rebuilt without them
+_FIRST_BLOCK, _HITS_IN_A_BLOCK = 64, 1 << 21
+
+
+class Part(NamedTuple):
+    """A segment, the numbers of its rows, and which of those were removed."""
+
+    segment: Segment
+    first: int
+    numbers: Array | None  # in order; None if they run on from the `first`
+    barred: Array | None  # filter keys that bar the removed rows, if there are any
+    live: int
+
+    @staticmethod
+    def of(segment: Segment, numbers: Array) -> "Part":
+        in_a_run = numbers[-1] - numbers[0] == len(numbers) - 1
+        return Part(segment, int(numbers[0]), None if in_a_run else numbers, None, len(numbers))
+
+    @property
+    def span(self) -> Array | slice:
+        """Its rows' numbers, to index by."""
+        return slice(self.first, self.first + self.segment.count) if self.numbers is None else self.numbers
+
+    def contents(self) -> tuple[Rows, Array]:
+        """The rows that were not removed, and their numbers."""
+        kept: Array | slice = slice(None) if self.barred is None else self.barred != BARRED
+        return self.segment.take(kept if isinstance(kept, slice) else np.flatnonzero(kept)), np.r_[self.span][kept]
+
+    def places(self, numbers: Array) -> Array:
+        """Of these rows in the segment, or -1 for one that it does not hold."""
+        places = numbers - self.first if self.numbers is None else np.searchsorted(self.numbers, numbers)
+        inside = places.clip(0, self.segment.count - 1)
+        held = (inside + self.first if self.numbers is None else self.numbers[inside]) == numbers
+        return np.where(held if self.barred is None else held & (self.barred[inside] != BARRED), places, -1)
+
+    def search(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Hits:
+        if len(spec.among.keys):
+            keys = spec.among.keys[self.span]
+            keys = keys if self.barred is None else np.where(self.barred == BARRED, BARRED, keys)
+            hits = search_filtered(self.segment, queries, spec._replace(among=spec.among._replace(keys=keys)), threads)
+        else:
+            spec = spec if self.barred is None else spec._replace(among=Filter.for_all(self.barred))
+            hits = self.segment.search(queries, spec, threads)
+        return hits.numbered_from(self.first) if self.numbers is None else hits._replace(rows=self.numbers[hits.rows])
+
 
 class Segments:
-    """Never changed, so a search sees one state while another thread adds rows."""
+    """Never changed, so a search sees one state while another thread adds or removes rows."""
 
-    def __init__(self, parts: Sequence[Segment]) -> None:
-        self.parts = parts
-        *self.firsts, self.count = accumulate((part.count for part in parts), initial=0)
+    def __init__(self, build: Callable[[Rows], Segment], parts: Sequence[Part] = (), end: int = 0) -> None:
+        """`end` is the next row's number."""
+        self._build, self.parts, self.end = build, parts, end
+        self.count = sum(part.live for part in parts)
 
-    def added(self, rows: Rows, threads: int | None) -> "Segments":
+    def added(self, rows: Rows, numbers: Array, end: int) -> "Segments":
         """Each segment stays over twice the size of the next, so a row is rebuilt a logarithmic number of times.
 
         A borrowed segment is never rebuilt, since that would copy it into memory.
         """
-        kept, merged, count = list(self.parts), [rows], rows.shape[0]
-        while kept and kept[-1].count <= 2 * count and not (kept[-1].borrowed or rows.borrowed):
-            count += kept[-1].count
-            merged.insert(0, kept.pop().take(slice(None)))
-        return Segments([*kept, self.parts[0].with_rows(stack(merged), threads)])
+        kept, merged, count = list(self.parts), [(rows, numbers)], len(numbers)
+        while kept and kept[-1].live <= 2 * count and not (kept[-1].segment.borrowed or rows.borrowed):
+            count += kept[-1].live
+            merged.insert(0, kept.pop().contents())
+        return Segments(self._build, [*kept, *self._rebuilt(merged)], end)
 
-    def take(self, rows: Array) -> Rows:
-        if len(self.parts) == 1:
-            return self.parts[0].take(rows)
-        homes = np.searchsorted(self.firsts, rows, "right") - 1
-        pieces = [part.take(rows[homes == home] - self.firsts[home]) for home, part in enumerate(self.parts)]
-        return stack(pieces).take(np.argsort(np.argsort(homes, kind="stable")))
+    def _rebuilt(self, contents: list[tuple[Rows, Array]]) -> list[Part]:
+        rows, numbers = zip(*contents, strict=True)
+        return [Part.of(self._build(stack(rows)), np.concatenate(numbers))] if sum(map(len, numbers)) else []
+
+    def renumbered(self, numbers: Array, end: int) -> "Segments":
+        """For one segment or none."""
+        if len(numbers) != self.count:
+            raise ValueError("each row needs one number")
+        return Segments(self._build, [Part.of(part.segment, np.array(numbers)) for part in self.parts], end)
+
+    def without(self, numbers: Array) -> "Segments":
+        """For distinct numbers."""
+        parts, found = list[Part](), np.zeros(len(numbers), bool)
+        for part in self.parts:
+            ours = (places := part.places(numbers)) >= 0
+            if not ours.any():
+                parts.append(part)
+                continue
+            barred = np.zeros(part.segment.count, np.int64) if part.barred is None else part.barred.copy()
+            barred[places[ours]], found = BARRED, found | ours
+            fewer = part._replace(barred=barred, live=part.live - int(ours.sum()))
+            thin = fewer.live < (1 - _MOST_REMOVED) * part.segment.count and not (part.segment.borrowed and fewer.live)
+            parts += self._rebuilt([fewer.contents()]) if thin else [fewer]
+        if not found.all():
+            number = numbers[~found][0]
+            fault = "was removed before" if 0 <= number < self.end else "does not exist"
+            raise InputError(f"Row {number} {fault}. Nothing was removed.")
+        return Segments(self._build, parts, self.end)
+
+    def take(self, numbers: Array) -> Rows:
+        """These rows, as queries."""
+        if len(self.parts) == 1 and self.count == self.end:
+            return decoded(self.parts[0].segment.take(numbers))
+        homes = np.searchsorted([part.first for part in self.parts], numbers, "right") - 1
+        pieces = [part.segment.take(part.places(numbers[homes == home])) for home, part in enumerate(self.parts)]
+        return decoded(stack(pieces).take(np.argsort(np.argsort(homes, kind="stable"))))
+
+    def numbers(self) -> Array:
+        """Of all rows, in order."""
+        kept = (
+            np.r_[part.span] if part.barred is None else np.r_[part.span][part.barred != BARRED] for part in self.parts
+        )
+        return np.concatenate([np.empty(0, np.int64), *kept])
 
     def search(self, queries: Rows | None, spec: QuerySpec, threads: int | None) -> Hits:
         """With no queries, each stored row is a query against the others."""
         if queries is None:
-            with_own = spec._replace(k=spec.k + 1)
-            blocks = [
-                self.search(part.take(slice(None)), with_own.take(slice(first, first + part.count)), threads)
-                for first, part in zip(self.firsts, self.parts, strict=True)
-            ]
-            return without_own(concatenate(blocks), spec.k)
+            blocks, done = [], 0
+            for rows, numbers in map(Part.contents, self.parts):
+                ours = spec.take(slice(done, done := done + len(numbers)))
+                blocks.append(self._others(decoded(rows), numbers, ours, threads))
+            return concatenate(blocks or [Hits.none(0)])
         if len(self.parts) == 1:
             return self.parts[0].search(queries, spec, threads)
-        found = [part.search(queries, spec, threads) for part in self.parts]
-        return merge([hits.numbered_from(first) for hits, first in zip(found, self.firsts, strict=True)], spec.k)
+        return merge(
+            [part.search(queries, spec, threads) for part in self.parts] or [Hits.none(queries.shape[0])], spec.k
+        )
+
+    def _others(self, rows: Rows, numbers: Array, spec: QuerySpec, threads: int | None) -> Hits:
+        return without_own(self.search(rows, spec._replace(k=spec.k + 1), threads), spec.k, numbers)
+
+    def search_blocks(self, queries: Rows | None, spec: QuerySpec, threads: int | None) -> Iterator[tuple[slice, Hits]]:
+        """The same for a run of the queries at a time, in bounded memory."""
+        numbers = self.numbers() if queries is None else np.arange(queries.shape[0])
+        start, size = 0, min(_FIRST_BLOCK, 1 + 8 * _HITS_IN_A_BLOCK // (self.count + 1))
+        while start < len(numbers):
+            span = slice(start, start := min(start + size, len(numbers)))
+            if queries is None:
+                hits = self._others(self.take(numbers[span]), numbers[span], spec.take(span), threads)
+            else:
+                hits = self.search(queries.take(span), spec.take(span), threads)
+            yield span, hits
+            size = 1 + min(8 * size, _HITS_IN_A_BLOCK * size // (len(hits.rows) + 1))

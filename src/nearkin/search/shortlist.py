@@ -12,6 +12,7 @@ import numpy as np
 
 from nearkin.compiled.jit import Array, Step, helper
 from nearkin.compiled.vectors import Vector, aligned, count_true, load, store_compressed
+from nearkin.search.filters import NO_FILTER, Filter, allows
 from nearkin.search.normaliser import ErrorBounds
 from nearkin.search.select import LANES, kth_or_more, load_padded
 
@@ -28,21 +29,24 @@ class QuerySpec(NamedTuple):
     """The rows within `radius` that are among the `k` nearest, or within any factor `ties` of the k-th.
 
     The radius is one number, or one for each query. Sparse rows whose length is `pooled` may be left out if they share
-    no column with the query.
+    no column with the query. Unless `ordered`, all rows within a radius come in any order.
     """
 
     k: int
     radius: float | Array = math.inf
     ties: float = 0.0
     pooled: float | None = None
+    among: Filter = NO_FILTER
+    ordered: bool = True
 
     def take(self, queries: Array | slice) -> "QuerySpec":
-        return self._replace(radius=self.radius[queries]) if isinstance(self.radius, np.ndarray) else self
+        spec = self if not len(self.among.keys) else self._replace(among=self.among.take(queries))
+        return spec._replace(radius=self.radius[queries]) if isinstance(self.radius, np.ndarray) else spec
 
     @property
     def ragged(self) -> bool:
         """Whether queries can have different numbers of neighbours."""
-        return bool(self.ties) or isinstance(self.radius, np.ndarray) or self.radius < np.inf
+        return bool(self.ties or len(self.among.keys)) or isinstance(self.radius, np.ndarray) or self.radius < np.inf
 
     @property
     def everything(self) -> bool:
@@ -60,6 +64,9 @@ class Shortlist(NamedTuple):
     low: Array  # (queries, capacity), as are the next two
     high: Array
     rows: Array
+    among: Filter | None
+    ordered: bool
+    units: Array | None = None  # for the inner product, a further factor on each query's distances
 
 
 class Plan(NamedTuple):
@@ -86,7 +93,19 @@ def make_shortlist(spec: QuerySpec, bounds: ErrorBounds, slack: Array, capacity:
     low, high, rows = np.asarray(memory[:size]).reshape(3, count, stride)
     radius = np.empty(count)
     radius[:] = spec.radius
-    return Shortlist(spec.k, spec.ties, radius, bounds, slack, np.empty(count, STATE), low, high, rows.view(np.int32))
+    return Shortlist(
+        spec.k,
+        spec.ties,
+        radius,
+        bounds,
+        slack,
+        np.empty(count, STATE),
+        low,
+        high,
+        rows.view(np.int32),
+        spec.among if len(spec.among.keys) else None,
+        spec.ordered,
+    )
 
 
 def every_row(spec: QuerySpec, queries: int) -> Shortlist:
@@ -99,7 +118,14 @@ def every_row(spec: QuerySpec, queries: int) -> Shortlist:
 @helper
 def _widen(bounds: ErrorBounds, span: float, slack: float) -> np.float32:
     reach = bounds.growth * (span + 2 * slack)
-    return np.float32(reach if reach < bounds.far else np.inf)
+    return np.float32(max(reach, -bounds.far) if reach < bounds.far else np.inf)
+
+
+@helper
+def _scale(bounds: ErrorBounds, units: Array | None, query: int) -> float:
+    if units is None:
+        return bounds.scale
+    return float(bounds.scale * units[query])
 
 
 @helper
@@ -107,7 +133,7 @@ def reach_for(shortlist: Shortlist, query: int, distance: float) -> np.float32:
     """The reach that keeps every row within this distance by the metric."""
     bounds = shortlist.bounds
     span = math.sqrt(bounds.squared * distance) if bounds.squared else distance
-    return _widen(bounds, span * bounds.scale, shortlist.slack[query] / 2)
+    return _widen(bounds, span * _scale(bounds, shortlist.units, query), shortlist.slack[query] / 2)
 
 
 @helper
@@ -125,6 +151,27 @@ def admit(shortlist: Shortlist, query: int, mask: Vector, low: Vector, high: Vec
     store_compressed(shortlist.high, at, high, mask)
     store_compressed(shortlist.rows, at, rows, mask)
     state.count += count_true(mask)
+
+
+@helper
+def _keep_allowed(shortlist: Shortlist, among: Filter | None, query: int, first: int) -> None:
+    if among is None:
+        return
+    state = shortlist.state[query]
+    end, state.count = state.count, first
+    for at in range(first, end):
+        shortlist.low[query, state.count] = shortlist.low[query, at]
+        shortlist.high[query, state.count] = shortlist.high[query, at]
+        shortlist.rows[query, state.count] = shortlist.rows[query, at]
+        state.count += allows(among, query, shortlist.rows[query, at])
+
+
+@helper
+def offer(shortlist: Shortlist, query: int, mask: Vector, low: Vector, high: Vector, rows: Vector) -> None:
+    """Admit those that the filter allows. So the others never shrink the reach, and the answer stays exact."""
+    first = shortlist.state[query].count
+    admit(shortlist, query, mask, low, high, rows)
+    _keep_allowed(shortlist, shortlist.among, query, first)
 
 
 @helper

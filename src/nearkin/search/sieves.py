@@ -8,12 +8,14 @@ import numpy as np
 
 from nearkin.compiled.jit import Array
 from nearkin.compiled.target import BYTE_DOT
+from nearkin.search.distances import InnerProduct
 from nearkin.search.metrics import Metric
 from nearkin.search.normaliser import Normaliser, sample
 from nearkin.search.norms import L2
 from nearkin.search.panels import MOST_BYTE_COLUMNS, Float32Panels, Int8AsymmetricPanels, Int8Panels
 from nearkin.search.partition import LEAF
 from nearkin.search.postings import InvertedIndex
+from nearkin.search.products import ProductIndex, ProductScan
 from nearkin.search.rows import DenseRows, Rows, SparseRows
 from nearkin.search.scan import Scan
 from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, every_row
@@ -51,16 +53,21 @@ class NoSieve:
 
 
 class Sieves:
-    def __init__(self, metric: Metric, rows: Rows, method: str, threads: int, low_memory: bool) -> None:
-        self._rows, self._count = rows, rows.shape[0]
+    def __init__(self, metric: Metric, rows: Any, method: str, threads: int, low_memory: bool) -> None:
+        self._rows, self._count = rows, int(rows.shape[0])
         self._normaliser: Normaliser | None = None
         self._precise: Scan | None = None
         self._bytes, self._finer = False, Int8AsymmetricPanels if low_memory else Float32Panels
         self.first: Sieve
+        products = isinstance(metric.formula, InnerProduct)
         if metric.reduction and isinstance(rows, SparseRows) and InvertedIndex.serves(metric):
-            self.first = InvertedIndex(metric, metric.reduction, rows)
+            self.first = (ProductIndex if products else InvertedIndex)(metric, metric.reduction, rows)
         elif not metric.reduction or isinstance(rows, SparseRows) or (method == "auto" and self._count <= LEAF // 2):
             self.first = NoSieve()
+        elif products:
+            self.first = (
+                ProductScan(metric.reduction, rows, threads) if rows.shape[1] <= MOST_BYTE_COLUMNS else NoSieve()
+            )
         else:
             self._normaliser = normaliser = Normaliser(metric.reduction, rows)
             self._bytes = isinstance(metric.reduction.norm, L2) and normaliser.width <= MOST_BYTE_COLUMNS
@@ -68,7 +75,7 @@ class Sieves:
 
     def ladder(self, spec: QuerySpec, threads: int) -> Iterator[tuple[Sieve, int]]:
         """Sieves and shortlist capacities to try in turn. The last never overflows."""
-        sieve = self.first
+        sieve = NoSieve() if spec.among.listed else self.first
         capacity = sieve.room + (2 * spec.k if spec.k < self._count else 0)
         while not isinstance(sieve, NoSieve):
             yield sieve, capacity
@@ -76,7 +83,6 @@ class Sieves:
                 break
             if self._bytes and isinstance(sieve, Scan) and 256 * capacity > self._count:  # bytes are too coarse here
                 assert self._normaliser
-                assert isinstance(self._rows, DenseRows)
                 sieve = self._precise or Scan(
                     self._normaliser, self._finer.build(self._normaliser, self._rows, threads)
                 )
@@ -98,7 +104,11 @@ class Sieves:
             return Tree(normaliser, rows, threads)
         if self._count <= 8 * LEAF:  # a trial would cost more than a wrong choice
             return Tree(normaliser, rows, threads) if normaliser.width <= 4 * _NARROW else build_scan()
-        probes, spec, everything = rows.take(sample(self._count, _PROBES)), QuerySpec(_PROBE_K), slice(0, self._count)
+        probes, spec, everything = (
+            DenseRows(rows.take(sample(self._count, _PROBES)).dense()),
+            QuerySpec(_PROBE_K),
+            slice(0, self._count),
+        )
         affordable = self._break_even(normaliser.width)
         scan = None
         if normaliser.width > _NARROW:

@@ -29,7 +29,7 @@ from nearkin.search.norms import Norm
 from nearkin.search.panels import make_panels, pack
 from nearkin.search.partition import FAN, LEAF, partition
 from nearkin.search.rows import DenseRows
-from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, admit, begin, make_shortlist, tighten
+from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, begin, make_shortlist, offer, tighten
 
 _DEPTH = 8  # 64 * 16**7 rows are more than int32 can number
 _VISITED = 0x7FFFFFFF
@@ -84,7 +84,7 @@ def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, stack: Array) -> i
                 inside = keys <= norm.key(state.reach)
                 if bits(inside):
                     distance = norm.root(keys)
-                    admit(shortlist, query, inside, distance, distance, load(nodes.order, (node - inner) * LEAF, LEAF))
+                    offer(shortlist, query, inside, distance, distance, load(nodes.order, (node - inner) * LEAF, LEAF))
             work += LEAF
             cut = least(reinterpret(splat(norm.key(state.reach), 1), np.int32)) | FAN - 1
             while depth >= 0:

@@ -1,13 +1,9 @@
 """Writes results so that nothing is lost, and the user's text stays text."""
 
-import contextlib
 import io
 import os
-import signal
-import stat
 import tempfile
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
@@ -15,6 +11,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from nearkin.drafts import replacing
 from nearkin.errors import InputError
 from nearkin.tables.cells import as_text, change_text, listing
 
@@ -34,66 +31,6 @@ def check_destination(path: Path, inputs: Iterable[Any], suffixes: Iterable[str]
     for source in inputs:
         if isinstance(source, str | os.PathLike) and path.exists() and os.path.exists(source) and path.samefile(source):  # noqa: PTH110
             raise InputError(f"{path} is one of the inputs, and would be lost. Choose another name for the output.")
-
-
-class _Terminated(BaseException):
-    """Carries a signal's number up the stack, so that drafts are removed on the way."""
-
-
-@contextlib.contextmanager
-def _cleaning_up_on_signals() -> Iterator[None]:
-    """SIGTERM and SIGHUP end a process at once. If nobody else handles them, this ends it after the block is left."""
-
-    def terminate(number: int, _: Any) -> None:
-        raise _Terminated(number)
-
-    fatal = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    is_main = threading.current_thread() is threading.main_thread()
-    ours = [number for number in fatal if is_main and signal.getsignal(number) == signal.SIG_DFL]
-    try:
-        try:
-            for number in ours:
-                signal.signal(number, terminate)
-            yield
-        finally:
-            for number in ours:
-                signal.signal(number, signal.SIG_DFL)
-    except _Terminated as ended:
-        signal.raise_signal(ended.args[0])
-        raise
-
-
-def _inherit_rights(draft: Path, old: os.stat_result) -> None:
-    """Where the group cannot be kept, its rights are not handed to another."""
-    mode = stat.S_IMODE(old.st_mode)
-    if hasattr(os, "chown"):
-        try:
-            os.chown(draft, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
-        except PermissionError:
-            mode &= ~stat.S_IRWXG
-    draft.chmod(mode)
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
-    target = path.resolve()
-    draft = target.with_name(f".nearkin-{os.urandom(8).hex()}")  # beside it, so as to get the folder's usual rights
-    with _cleaning_up_on_signals():
-        try:
-            draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
-            with draft.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                _inherit_rights(draft, target.stat())
-            draft.replace(target)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror or error}. Nothing was changed.") from None
-        finally:
-            with contextlib.suppress(OSError):
-                draft.unlink()
 
 
 def flat(frame: pl.DataFrame) -> pl.DataFrame:

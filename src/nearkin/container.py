@@ -4,24 +4,32 @@ import contextlib
 import hashlib
 import json
 import math
+import os
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from nearkin.drafts import replacing
 from nearkin.errors import InputError
-from nearkin.tables import limits
-from nearkin.tables.writing import replacing
 
-MAGIC = b"\x89nearkin"
 _HEAD = struct.Struct("<8sIQQ")  # the magic, the version, and the bytes of the description and of the arrays
 _CHECKSUM = hashlib.sha256().digest_size
-_DTYPES = {"f": "<f8", "i": "<i8", "b": "|b1", "float32": "<f4"}
+_DTYPES = {"f": "<f8", "i": "<i8", "b": "|b1", "float32": "<f4", "float16": "<f2", "int8": "|i1", "uint8": "|u1"}
+_ALIGNMENT = 64  # of the first array
 
 Describe: TypeAlias = Callable[[Any], tuple[str, dict[str, Any]] | None]  # gives a record's name and fields
 Records: TypeAlias = Mapping[str, Callable[..., Any]]  # makes each record's object from its fields
+
+
+class Format(NamedTuple):
+    magic: bytes
+    noun: str  # this and the next two are for messages
+    maker: str
+    remedy: str
+    most_bytes: int
 
 
 def _encode(value: Any, describe: Describe, arrays: list[Any]) -> Any:
@@ -38,72 +46,68 @@ def _encode(value: Any, describe: Describe, arrays: list[Any]) -> Any:
     return {"number": repr(value)} if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _decode(value: Any, records: Records, data: bytes, at: list[int]) -> Any:
+def _decode(value: Any, records: Records, data: Any, at: list[int]) -> Any:
     """Arrays follow one another from `at[0]`, in the order in which the description names them."""
     if not isinstance(value, dict):
         return tuple(_decode(item, records, data, at) for item in value) if isinstance(value, list) else value
     ((kind, fields),) = value.items()
     if kind == "array":
-        if fields["dtype"] not in _DTYPES.values() or not all(0 <= size <= len(data) for size in fields["shape"]):
+        if fields["dtype"] not in _DTYPES.values() or not all(size >= 0 for size in fields["shape"]):
             raise ValueError("no such array")
-        array = np.frombuffer(data, fields["dtype"], math.prod(fields["shape"]), at[0]).reshape(fields["shape"])
-        at[0] += array.nbytes
-        return array.astype(array.dtype.newbyteorder("="))
+        dtype, start = np.dtype(fields["dtype"]), at[0]
+        at[0] += dtype.itemsize * math.prod(fields["shape"])
+        array = data[start : at[0]].view(dtype).reshape(fields["shape"])
+        borrowed = isinstance(data, np.memmap) and array.flags.aligned and dtype.isnative
+        return array if borrowed else np.array(array, dtype.newbyteorder("="))
     if kind in ("map", "number"):
         return dict(fields) if kind == "map" else float(fields)
     return records[kind](**{name: _decode(field, records, data, at) for name, field in fields.items()})
 
 
-def write(root: Any, version: int, describe: Describe, path: Path) -> None:
+def write(kind: Format, root: Any, version: int, describe: Describe, path: Path) -> None:
     arrays: list[Any] = []
     description = json.dumps(_encode(root, describe, arrays), separators=(",", ":"), allow_nan=False).encode()
+    description += b" " * (-(_HEAD.size + len(description)) % _ALIGNMENT)
     size, checksum = sum(array.nbytes for array in arrays), hashlib.sha256()
-    if max(size, len(description)) > limits.MODEL_BYTES:
-        raise InputError(f"The model would take {size:,} bytes, which is over the limit. Use fewer rows or columns.")
-    head = _HEAD.pack(MAGIC, version, len(description), size)
+    if max(size, len(description)) > kind.most_bytes:
+        raise InputError(
+            f"The {kind.noun} would take {size:,} bytes, which is over the limit. Use fewer rows or columns."
+        )
+    head = _HEAD.pack(kind.magic, version, len(description), size)
     with replacing(path) as file:
-        for part in head, description, *(array.ravel().data for array in arrays):
+        for part in head, description, *(array.ravel().view(np.uint8).data for array in arrays):
             checksum.update(part)
             file.write(part)
         file.write(checksum.digest())
 
 
-def is_model(source: Any) -> bool:
-    """By its name or its first bytes. Only a plain file is looked into, since reading uses up a pipe."""
-    path = Path(source)
-    with contextlib.suppress(OSError):
-        if path.suffix != ".nearkin" and path.is_file():
-            with path.open("rb") as file:
-                return file.read(len(MAGIC)) == MAGIC
-    return path.suffix == ".nearkin"
-
-
 @contextlib.contextmanager
-def read(path: Path, readers: Mapping[int, Records]) -> Iterator[Any]:
+def read(kind: Format, path: Path, readers: Mapping[int, Records], mmap: bool = False) -> Iterator[Any]:
     """The root record, by the reader of its version. Any failure while it is put to use, too, is reported as damage."""
-    damaged = InputError(f"{path} is damaged or was altered. Copy it again, or fit the model anew.")
+    damaged = InputError(f"{path} is damaged or was altered. Copy it again, or {kind.remedy}.")
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD.size)
-            if not head.startswith(MAGIC):
-                raise InputError(f"{path} is not a nearkin model. Make one with `nearkin fit`.")
+            if not head.startswith(kind.magic):
+                raise InputError(f"{path} is not a nearkin {kind.noun}. Make one with {kind.maker}.")
             _, version, described, size = _HEAD.unpack(head.ljust(_HEAD.size, b"\0"))
             if version > max(readers):
                 raise InputError(
                     f"{path} has format version {version}, but this nearkin reads up to {max(readers)}. "
                     "Upgrade nearkin."
                 )
-            if max(described, size) > limits.MODEL_BYTES:
-                raise InputError(f"{path} claims a size over the limit of {limits.MODEL_BYTES:,} bytes.")
-            if path.stat().st_size != _HEAD.size + described + size + _CHECKSUM:
-                raise InputError(f"{path} is truncated or has bytes added. Copy it again, or fit the model anew.")
-            data, checksum = file.read(described + size), hashlib.sha256(head)
-            checksum.update(data)
-            if checksum.digest() != file.read():
-                raise damaged
+            if max(described, size) > kind.most_bytes:
+                raise InputError(f"{path} claims a size over the limit of {kind.most_bytes:,} bytes.")
+            if os.fstat(file.fileno()).st_size != _HEAD.size + described + size + _CHECKSUM:
+                raise InputError(f"{path} is truncated or has bytes added. Copy it again, or {kind.remedy}.")
+            file.seek(0)
+            data = np.memmap(file, np.uint8, "r") if mmap else np.frombuffer(file.read(), np.uint8)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
+    if hashlib.sha256(data[:-_CHECKSUM].data).digest() != data[-_CHECKSUM:].tobytes():
+        raise damaged
     try:
-        yield _decode(json.loads(data[:described]), readers[version], data, [described])
+        start = _HEAD.size + described
+        yield _decode(json.loads(data[_HEAD.size : start].tobytes()), readers[version], data[:-_CHECKSUM], [start])
     except Exception as error:
         raise damaged from error
