@@ -24,10 +24,8 @@ class Scoreboard:
         flat = (self.errors * np.sqrt(row_weights)).reshape(len(scores), -1)
         self._products, self._classify = flat @ flat.T, bool(held_out.n_classes)
         if self._classify:
-            self._own, self._others = (
-                (self.errors * truth).sum(axis=1) + 1,
-                np.where(truth, np.float32(-9), self.errors),
-            )
+            self._own = (self.errors * truth).sum(axis=1) + 1
+            self._others = np.where(truth, np.float32(-9), self.errors)
 
     def _margins(self, weights: Array, more: float) -> Array:
         weights, gain = weights.astype(np.float32), np.float32(more)

@@ -81,20 +81,14 @@ def error_by_k(problem: Problem) -> tuple[Array, Array, Array]:
     if not (folds := problem.holdout.folds(dataset, 5)[-5 if len(dataset.y) < 5000 else -1 :]):
         raise InputError("This figure needs at least two rows.")
     ks = np.unique(np.geomspace(1, min(*(len(fold.train) for fold in folds), 100), 24).round())
-    rules, errors = (
-        [VoteRule(k, kernel=kernel) for kernel in ("uniform", "distance") for k in ks],
-        np.zeros(2 * len(ks)),
-    )
+    rules = [VoteRule(k, kernel=kernel) for kernel in ("uniform", "distance") for k in ks]
+    errors = np.zeros(2 * len(ks))
     for train, test in folds:
-        known, held_out = (
-            problem._replace(dataset=dataset, settings=settings).take(train),
-            dataset.take(test[:_MOST_SCORED]),
-        )
+        known = problem._replace(dataset=dataset, settings=settings).take(train)
+        held_out = dataset.take(test[:_MOST_SCORED])
         embedding = fit_ensemble(known).ensemble.components[0].embedding
-        knn, truth = (
-            ComponentKNN(embedding, known.dataset, (), None),
-            held_out.y if dataset.n_classes else held_out.y[:, None],
-        )
+        knn = ComponentKNN(embedding, known.dataset, (), None)
+        truth = held_out.y if dataset.n_classes else held_out.y[:, None]
         errors += losses(knn.aggregator, knn.search(held_out.X, [BaseLearner(rules[-1])]), truth, rules, None, "errors")
     errors /= sum(len(fold.test[:_MOST_SCORED]) for fold in folds)
     return ks, *np.split(errors if dataset.n_classes else np.sqrt(errors) * unit, 2)  # type: ignore[return-value]

@@ -152,10 +152,10 @@ class ModelSelection:
             np.arange(len(each.fold.test)) % 2 if by_halves else np.full(len(each.fold.test), at)
             for at, each in enumerate(trials)
         ]
-        validated, models = (
-            np.concatenate([part[: len(each.held_out.y)] for part, each in zip(parts, validations, strict=True)]),
-            [],
+        validated = np.concatenate(
+            [part[: len(each.held_out.y)] for part, each in zip(parts, validations, strict=True)]
         )
+        models = []
         # The main embedding leads in each, even with no weight: calibration compares distances in it.
         lead = Choice(main.embedding, main.learner._replace(weight=0.0, trend=None))
         for number in np.unique(validated):
@@ -168,10 +168,8 @@ class ModelSelection:
 
     def fit(self, fold_models: FoldModels) -> Fit:
         dataset = self._dataset
-        kinds, plain = (
-            trend_kinds(dataset, len(self._order), self._holdout),
-            plain_embeddings(self._sample, self._order),
-        )
+        kinds = trend_kinds(dataset, len(self._order), self._holdout)
+        plain = plain_embeddings(self._sample, self._order)
         trials = self._trials(kinds, plain, every_fold=fold_models == "only")
         chosen = pick([each.validation for each in trials])
         models = [] if fold_models == "none" else self._fold_models(trials, plain, chosen[0])

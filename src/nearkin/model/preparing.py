@@ -198,11 +198,9 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
         written = f" That is how {listing(words)} is read." if words else ""
         table.notes.append(f"Left out {counted(lost, 'row')} with no {quote(name)}{cells.where(gaps)}.{written}")
     rows = table.take(known) if lost else table
-    features, target, values = (
-        compared(features_of(rows, {name, *taken}), options, table.notes),
-        rows.named(name),
-        rows.values[name],
-    )
+    features = compared(features_of(rows, {name, *taken}), options, table.notes)
+    target = rows.named(name)
+    values = rows.values[name]
     if target.kind == "category":
         target, values = in_order(target, values, options.order)
     labels = _labels(target, values, options, cells.origin)

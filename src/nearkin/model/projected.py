@@ -105,10 +105,8 @@ def fit_text(at: int, column: Column, codes: Array, evidence: Evidence | None, k
     if not (helps or keep):
         return None
     known = np.empty((len(column.levels), coef.shape[1]), np.float32)
-    encoder, others = (
-        TextEncoder(at, known, vocabulary, coef.astype(np.float32)),
-        np.delete(np.arange(len(known)), seen),
-    )
+    encoder = TextEncoder(at, known, vocabulary, coef.astype(np.float32))
+    others = np.delete(np.arange(len(known)), seen)
     known[seen], known[others] = features, encoder.project([column.levels[level] for level in others])
     return encoder
 

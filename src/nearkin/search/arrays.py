@@ -162,10 +162,8 @@ def read_rows(
         return pack(given)
     elif compact and given.dtype in _SMALL and given.shape[1] >= _WIDE:
         values = given if is_mapped(given) and given.flags.c_contiguous else np.array(given, order="C")
-        rows, spans = (
-            SmallRows.of(values),
-            batches(len(values) * (given.dtype.kind == "f"), 1 + CHUNK // given.shape[1]),
-        )
+        rows = SmallRows.of(values)
+        spans = batches(len(values) * (given.dtype.kind == "f"), 1 + CHUNK // given.shape[1])
         if all(_in_range(rows.take(span).dense(), allow_nan) for span in spans):
             return rows
         rows, fine = DenseRows(rows.dense()), False

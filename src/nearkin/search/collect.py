@@ -101,10 +101,8 @@ def _collect(
                     distance = formula.distance(a, b)
                     farthest = max(farthest, distance)
                     if distance <= bound:
-                        workspace.distances[np.uint64(start + held)], workspace.rows[np.uint64(start + held)] = (
-                            distance,
-                            row,
-                        )
+                        workspace.distances[np.uint64(start + held)] = distance
+                        workspace.rows[np.uint64(start + held)] = row
                         held += 1
             work += size
             if size >= k:

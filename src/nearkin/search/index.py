@@ -64,9 +64,8 @@ class Index:
             raise InputError(f"X is empty: its shape is {rows.shape}. An index needs at least one column.")
         self._metric, self._settings = make_metric(metric, rows, parameters), (metric, parameters, method)
         self._width, self._sparse = rows.shape[1], isinstance(rows, SparseRows)
-        self._names = (
-            names if hasattr(X, "dtypes") and len(names := list(getattr(X, "columns", ()))) == self._width else []
-        )
+        names = list(getattr(X, "columns", ())) if hasattr(X, "dtypes") else []
+        self._names = names if len(names) == self._width else []
         self._changing = threading.Lock()
         self._segments = Segments(partial(Segment, self._metric, method=method, work=self.work, threads=self.threads))
         self._segments = self._segments.added(self._conform(rows, "X"), np.arange(rows.shape[0]), rows.shape[0])
@@ -102,9 +101,7 @@ class Index:
         if radius is None and among is None:
             spec = QuerySpec(check_k(k, segments.count, Q is None))
         else:
-            spec = self._spec(segments, queries, math.inf if radius is None else radius, among)._replace(
-                k=whole_count("k", k)
-            )
+            spec = self._spec(segments, queries, math.inf if radius is None else radius, among, whole_count("k", k))
         return segments.search(queries, spec, self.threads).padded(spec.k)
 
     def within(self, Q: Any, radius: float | Array, *, among: Any = None) -> Hits:
@@ -187,11 +184,9 @@ class Index:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, _changing=threading.Lock())
 
-    def _spec(self, segments: Segments, queries: Rows | None, radius: Any, among: Any) -> QuerySpec:
+    def _spec(self, segments: Segments, queries: Rows | None, radius: Any, among: Any, k: int = ALL) -> QuerySpec:
         count = segments.count if queries is None else queries.shape[0]
-        return QuerySpec(
-            ALL, check_radius(radius, count, self._is_signed), among=read_filter(among, segments.end, count)
-        )
+        return QuerySpec(k, check_radius(radius, count, self._is_signed), among=read_filter(among, segments.end, count))
 
     def _conform(self, rows: Rows, name: str) -> Rows:
         metric = self._metric

@@ -104,11 +104,9 @@ class Sieves:
             return Tree(normaliser, rows, threads)
         if self._count <= 8 * LEAF:  # a trial would cost more than a wrong choice
             return Tree(normaliser, rows, threads) if normaliser.width <= 4 * _NARROW else build_scan()
-        probes, spec, everything = (
-            DenseRows(rows.take(sample(self._count, _PROBES)).dense()),
-            QuerySpec(_PROBE_K),
-            slice(0, self._count),
-        )
+        probes = DenseRows(rows.take(sample(self._count, _PROBES)).dense())
+        spec = QuerySpec(_PROBE_K)
+        everything = slice(0, self._count)
         affordable = self._break_even(normaliser.width)
         scan = None
         if normaliser.width > _NARROW:

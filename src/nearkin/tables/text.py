@@ -25,10 +25,8 @@ from nearkin.tables.tidying import tidy_blocks
 BLOCK = 1 << 21  # characters
 _WORTH_POLARS = 1 << 14  # characters
 _SAMPLE_CELLS = 20_000  # from which a long file's columns are taken for numbers
-_WHOLE, _DECIMAL = (
-    re.compile(r"-?(?:0|[1-9][0-9]{0,14})"),
-    re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"),
-)
+_WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,14})")
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _SEPARATORS = "\t;|, "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 

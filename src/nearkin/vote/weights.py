@@ -92,11 +92,9 @@ def weigh_by(function: Callable[[Array], Array], found: Neighbourhoods, rule: Vo
     voting = np.flatnonzero(shares)
     if not len(voting):
         return shares
-    query_of_hit, distances, weight = (
-        found.row_indices()[voting],
-        found.distances[voting],
-        (shares * found.weight)[voting],
-    )
+    query_of_hit = found.row_indices()[voting]
+    distances = found.distances[voting]
+    weight = (shares * found.weight)[voting]
     # All votes lie end to end on a line, with each query starting at a whole number. A place is one unit of it.
     totals = found.totals(shares * found.weight)
     places = np.ceil(totals - _ROUNDING).astype(int).clip(totals > 0)

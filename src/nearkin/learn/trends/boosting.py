@@ -59,11 +59,9 @@ def _inputs(dataset: Dataset, features: Array, targets: Array) -> tuple[TreeInpu
 def _rounds(inputs: Array, targets: Array, constant: Array, count: int, n_leaves: int) -> Iterator[tuple[Nodes, float]]:
     """Trees grown on the first `count` rows, each with the loss on the other rows once it is added."""
     outputs, width = targets.shape[1], inputs.shape[1]
-    grower, random, sums = (
-        TreeGrower(inputs[:count], outputs, n_leaves),
-        np.random.default_rng(0),
-        np.tile(constant, (len(inputs), 1)),
-    )
+    grower = TreeGrower(inputs[:count], outputs, n_leaves)
+    random = np.random.default_rng(0)
+    sums = np.tile(constant, (len(inputs), 1))
     ones, tree = np.ones((len(inputs), 1)), None
     for _ in range(_MOST_TREES + 1):
         predicted = softmax(sums) if outputs > 1 else sums
