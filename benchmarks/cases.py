@@ -12,7 +12,24 @@ class Problem(NamedTuple):
     queries: Any  # None for a self-query
     metric: str = "euclidean"
     k: int = 10
-    radius: float | None = None
+    radius: float | None = None  # or for a density, the bandwidth
+    question: str = "rows"  # or "count", "pairs" or "density"
+    mask: Any = None
+    keys: Any = None  # of the rows, and of the queries
+    box: float | None = None
+
+    @property
+    def filtered(self):
+        return self.mask is not None or self.keys is not None
+
+    @property
+    def packed(self):
+        """Whether the rows are bits, eight to a byte."""
+        return self.metric in ("hamming", "jaccard")
+
+    @property
+    def plain(self):
+        return self.question == "rows" and not self.box
 
 
 def generator():
@@ -63,6 +80,64 @@ def zipf(folder):
     return Problem(counts[1000:], counts[:1000], "cosine")
 
 
+def uniform(rows, columns, queries, folder, **settings):
+    return split(generator().random((rows + queries, columns)), queries, np.float64, **settings)
+
+
+def all_pairs(folder):
+    return Problem(generator().random((500_000, 3)), None, radius=0.02, question="pairs")
+
+
+def hashes(folder):
+    """Signs of random projections of clustered rows, as in SimHash."""
+    rows = clustered(202_000, 64, 0, 1.0, folder).rows
+    signs = rows @ generator().standard_normal((64, 256), np.float32) > 0
+    return split(np.packbits(signs, axis=1), 2000, np.uint8, metric="hamming")
+
+
+def fingerprints(folder):
+    """About 50 of 2,048 bits, half of them from one of 2,000 scaffolds, and some far commoner than others."""
+    random, odds = generator(), 1 / np.arange(5, 2053)
+    scaffolds, extras = (random.choice(2048, (count, 30), p=odds / odds.sum()) for count in (2000, 101_000))
+    places = random.permutation(2048)[np.hstack([scaffolds[random.integers(2000, size=len(extras))], extras])]
+    bits = np.zeros((len(places), 2048), bool)
+    np.put_along_axis(bits, places, True, axis=1)
+    return split(np.packbits(bits, axis=1), 1000, np.uint8, metric="jaccard")
+
+
+def unequal_lengths(folder):
+    random = generator()
+    data = random.standard_normal((105_000, 128), np.float32) * random.lognormal(0, 0.5, (105_000, 1))
+    return split(data, 5000, metric="inner_product")
+
+
+def masked(share, folder):
+    return normal(500_000, 64, 2000, folder, mask=np.random.default_rng(1).random(500_000) < share)
+
+
+def keyed(folder):
+    keys = np.random.default_rng(1).integers(1000, size=520_000)
+    return normal(500_000, 64, 20_000, folder, keys=(keys[20_000:], keys[:20_000]))
+
+
+def abundances(metric, folder):
+    return split(generator().gamma(0.5, 10, (101_000, 48)), 1000, metric=metric)
+
+
+def with_gaps(folder):
+    data = (random := generator()).standard_normal((51_000, 32))
+    return split(np.where(random.random(data.shape) < 0.1, np.nan, data), 1000, metric="nan_euclidean")
+
+
+def descriptors(folder):
+    rows = clustered(205_000, 128, 0, 1.0, folder).rows
+    return split((40 * rows).clip(0, 255), 5000, np.uint8)
+
+
+def graph(folder):
+    return Problem(clustered(200_000, 50, 0, 1.0, folder).rows, None, k=16)
+
+
 def real(name, folder, prepare=np.asarray, **settings):
     data = prepare(generator().permutation(np.load(folder / f"{name}.npz")["X"]))
     return split(data, len(data) // 4, **settings)
@@ -103,4 +178,23 @@ CASES = {
     "cosine, clustered 100k x 384": partial(clustered, 100_000, 384, 2000, 1.0, metric="cosine"),
     "haversine, cities": partial(real, "cities_latlon", prepare=np.radians, dtype=np.float64, metric="haversine"),
     "cosine, sparse 50k x 100k": zipf,
+}
+MORE_CASES = {
+    "Hamming, 200k x 256 bits": hashes,
+    "Jaccard, 100k x 2,048 bits": fingerprints,
+    "inner product, 100k x 128": unequal_lengths,
+    "mask of 50%, 500k x 64": partial(masked, 0.5),
+    "mask of 1%": partial(masked, 0.01),
+    "mask of 0.01%": partial(masked, 0.0001),
+    "Same, 1,000 keys": keyed,
+    "count, 1M x 3": partial(uniform, 1_000_000, 3, 100_000, radius=0.04, question="count"),
+    "pairs, 500k x 3": all_pairs,
+    "periodic box, 1M x 3": partial(uniform, 1_000_000, 3, 200_000, box=1.0),
+    "Bray-Curtis, 100k x 48": partial(abundances, "braycurtis"),
+    "Canberra, 100k x 48": partial(abundances, "canberra"),
+    "nan_euclidean, 50k x 32": with_gaps,
+    "uint8, 200k x 128": descriptors,
+    "float16, 100k x 256": partial(normal, 100_000, 256, 2000, dtype=np.float16),
+    "KernelDensity, 50k x 3": partial(normal, 50_000, 3, 2000, dtype=np.float64, radius=0.2, question="density"),
+    "graph, clustered 200k x 50": graph,
 }

@@ -5,6 +5,7 @@ likeliest setting comes last and runs first, so that a pilot run can rule the ot
 """
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -17,12 +18,26 @@ TREE_COLUMNS = 64  # beyond this, the peers' trees are far behind their scans
 def _nearkin(problem, rows, method="auto"):
     import nearkin
 
-    index = nearkin.Index(rows, problem.metric, method)
+    if problem.question == "density":
+        from nearkin.neighbors import KernelDensity
+
+        return KernelDensity(bandwidth=problem.radius).fit(rows).score_samples
+    given = nearkin.Bits if problem.packed else lambda array: array
+    index = nearkin.Index(given(rows), problem.metric, method, box=problem.box)
 
     def answer(queries):
+        if problem.question == "pairs":
+            return index.pairs(problem.radius)
+        if problem.question == "count":
+            return index.count(queries, problem.radius)
         if problem.radius:
             return index.within(queries, problem.radius)[:2]
-        return index.query(None, problem.k - 1)[1] if queries is rows else index.query(queries, problem.k)[1]
+        if queries is rows:
+            return index.query(None, problem.k - 1)[1]
+        among = None if problem.mask is None else problem.mask[: len(index)]
+        if problem.keys:
+            among = nearkin.Same(problem.keys[0][: len(index)], problem.keys[1][: len(queries)])
+        return index.query(given(queries), problem.k, among=among)[1]
 
     return answer
 
@@ -32,10 +47,32 @@ def nearkin_settings(problem):
 
 
 def forced_settings(problem):
-    return {
-        method: partial(_nearkin, method=method)
-        for method in ("tree", "scan")[:: 1 if problem.rows.shape[1] > 8 else -1]
-    }
+    methods = ("tree", "scan")[:: 1 if problem.rows.shape[1] > 8 else -1]
+    return {method: partial(_nearkin, method=method) for method in methods}
+
+
+def _on_copies(setting, problem, rows):
+    """Serves a filter by copying the rows that it keeps, which suits most libraries best."""
+
+    def among(kept, queries):
+        found = setting(problem._replace(mask=None, keys=None, k=min(problem.k, len(kept))), rows[kept])(queries)
+        return kept[found]
+
+    def by_key(queries):
+        found, sides = np.full((len(queries), problem.k), -1), []
+        for keys in problem.keys[0][: len(rows)], problem.keys[1][: len(queries)]:
+            sizes = np.bincount(keys, minlength=problem.keys[0].max() + 1)
+            sides.append(np.split(np.argsort(keys), sizes.cumsum()[:-1]))
+        for kept, asking in zip(*sides, strict=True):
+            if len(kept) and len(asking):
+                found[asking, : len(kept)] = among(kept, queries[asking])
+        return found
+
+    return by_key if problem.keys else partial(among, np.flatnonzero(problem.mask[: len(rows)]))
+
+
+def _filtering(settings, problem):
+    return {name: partial(_on_copies, each) for name, each in settings.items()} if problem.filtered else settings
 
 
 def _estimator(kind, algorithm, problem, rows):
@@ -46,36 +83,70 @@ def _estimator(kind, algorithm, problem, rows):
 
 
 def _algorithms(kind, problem):
-    trees = [] if problem.metric == "cosine" or problem.rows.shape[1] > TREE_COLUMNS else ["kd_tree"]
-    names = (
-        ["ball_tree"] if problem.metric == "haversine" else [*trees, "brute"][:: 1 if problem.rows.shape[1] > 8 else -1]
-    )
-    return {name: partial(_estimator, kind, name) for name in names}
+    if not problem.plain or problem.metric == "inner_product":
+        return {}
+    wide = problem.rows.shape[1] > TREE_COLUMNS or problem.filtered
+    trees = ["kd_tree"] if problem.metric in ("euclidean", "manhattan") and not wide else []
+    names = [*trees, "brute"][:: 1 if problem.rows.shape[1] > 8 else -1]
+    names = ["ball_tree"] if problem.metric == "haversine" else names
+    return _filtering({name: partial(_estimator, kind, name) for name in names}, problem)
+
+
+def _unpacking(setting, problem, rows):
+    answer = setting(problem, np.unpackbits(rows, axis=1).view(bool))
+    return lambda queries: answer(np.unpackbits(queries, axis=1).view(bool))
+
+
+def _in_threads(answer, queries):
+    with ThreadPoolExecutor(CORES) as pool:
+        return np.concatenate(list(pool.map(answer, np.array_split(queries, CORES))))
 
 
 def sklearn_settings(problem):
-    from sklearn.neighbors import NearestNeighbors
+    from sklearn.neighbors import KDTree, KernelDensity, NearestNeighbors
 
-    return _algorithms(NearestNeighbors, problem)
+    def count(problem, rows):
+        return partial(_in_threads, partial(KDTree(rows).query_radius, r=problem.radius, count_only=True))
+
+    def density(rtol, problem, rows):
+        return KernelDensity(bandwidth=problem.radius, rtol=rtol, breadth_first=False).fit(rows).score_samples
+
+    if problem.question == "count":
+        return {"kd_tree": count}
+    if problem.question == "density":
+        return {f"rtol {rtol}": partial(density, rtol) for rtol in (0, 1e-8)}
+    settings = _algorithms(NearestNeighbors, problem)
+    return {name: partial(_unpacking, each) for name, each in settings.items()} if problem.packed else settings
 
 
 def intelex_settings(problem):
     from sklearnex.neighbors import NearestNeighbors
 
-    return _algorithms(NearestNeighbors, problem)
+    own = problem.metric in ("euclidean", "manhattan", "cosine", "haversine")
+    return _algorithms(NearestNeighbors, problem) if own else {}
 
 
 def faiss_settings(problem):
     import faiss
 
-    def flat(problem, rows):
-        def prepare(data):
-            if problem.metric != "cosine":
-                return np.ascontiguousarray(data, np.float32)
-            faiss.normalize_L2(data := np.array(data, np.float32))
-            return data
+    kinds = {
+        "euclidean": faiss.METRIC_L2,
+        "manhattan": faiss.METRIC_L1,
+        "cosine": faiss.METRIC_INNER_PRODUCT,
+        "inner_product": faiss.METRIC_INNER_PRODUCT,
+        "braycurtis": faiss.METRIC_BrayCurtis,
+        "canberra": faiss.METRIC_Canberra,
+        "nan_euclidean": faiss.METRIC_NaNEuclidean,
+    }
 
-        kinds = {"euclidean": faiss.METRIC_L2, "manhattan": faiss.METRIC_L1, "cosine": faiss.METRIC_INNER_PRODUCT}
+    def prepare(data):
+        if problem.metric != "cosine":
+            return np.ascontiguousarray(data, np.float32)
+        faiss.normalize_L2(data := np.array(data, np.float32))
+        return data
+
+    def flat(threshold, problem, rows):
+        faiss.cvar.distance_compute_blas_threshold = threshold
         index = faiss.IndexFlat(rows.shape[1], kinds[problem.metric])
         index.add(prepare(rows))
 
@@ -83,32 +154,69 @@ def faiss_settings(problem):
             offsets, _, found = index.range_search(prepare(queries), problem.radius**2)
             return offsets.astype(np.int64), found
 
-        return within if problem.radius else lambda queries: index.search(prepare(queries), problem.k)[1]
+        def nearest(queries):
+            if problem.mask is None:
+                return index.search(prepare(queries), problem.k)[1]
+            selector = faiss.IDSelectorBitmap(np.packbits(problem.mask, bitorder="little"))
+            return index.search(prepare(queries), problem.k, params=faiss.SearchParameters(sel=selector))[1]
 
-    def with_threshold(threshold, problem, rows):
-        faiss.cvar.distance_compute_blas_threshold = threshold
-        return flat(problem, rows)
+        return within if problem.radius else nearest
 
-    if problem.metric == "haversine" or scipy.sparse.issparse(problem.rows):
+    def binary(heap, problem, rows):
+        index = faiss.IndexBinaryFlat(8 * rows.shape[1])
+        index.use_heap = heap
+        index.add(rows)
+        return lambda queries: index.search(queries, problem.k)[1]
+
+    if problem.metric == "hamming":
+        return {"counting": partial(binary, False), "heap": partial(binary, True)}
+    if problem.metric not in kinds or not problem.plain or scipy.sparse.issparse(problem.rows):
         return {}
-    return {"BLAS": partial(with_threshold, 1), "no BLAS": partial(with_threshold, 2**31 - 1)}
+    settings = _filtering({"BLAS": partial(flat, 1), "no BLAS": partial(flat, 2**31 - 1)}, problem)
+    return settings if problem.mask is None else {"selector": partial(flat, 1), **settings}
+
+
+def usearch_settings(problem):
+    from usearch.index import MetricKind, search
+
+    def exact(problem, rows):
+        return lambda queries: search(rows, queries, problem.k, kind, exact=True, threads=CORES).keys
+
+    small = problem.rows.dtype == np.float16 and MetricKind.L2sq
+    kind = {"hamming": MetricKind.Hamming, "jaccard": MetricKind.Tanimoto}.get(problem.metric, small)
+    return {"exact": exact} if kind else {}
+
+
+def pynndescent_settings(problem):
+    """It is approximate, and only for the graph of many columns."""
+
+    def descend(problem, rows):
+        from pynndescent import NNDescent
+
+        return lambda _: NNDescent(rows, n_neighbors=problem.k, n_jobs=-1, low_memory=False).neighbor_graph[0]
+
+    return {"default": descend} if problem.queries is None and problem.rows.shape[1] > 8 else {}
 
 
 def _suits_tree(problem, *metrics):
-    return problem.metric in metrics and problem.rows.shape[1] <= TREE_COLUMNS
+    return problem.metric in metrics and problem.rows.shape[1] <= TREE_COLUMNS and not problem.filtered
 
 
 def scipy_settings(problem):
     from scipy.spatial import cKDTree
 
     def tree(leaf, problem, rows):
-        index = cKDTree(rows, leaf, balanced_tree=False, compact_nodes=False)
+        index = cKDTree(rows, leaf, balanced_tree=False, compact_nodes=False, boxsize=problem.box)
         p = 1 if problem.metric == "manhattan" else 2
+        if problem.question == "pairs":
+            return lambda _: index.query_pairs(problem.radius, output_type="ndarray")
         if problem.radius:
-            return lambda queries: index.query_ball_point(queries, problem.radius, p, workers=-1)
+            count = problem.question == "count"
+            return lambda queries: index.query_ball_point(queries, problem.radius, p, workers=-1, return_length=count)
         return lambda queries: index.query(queries, problem.k, p=p, workers=-1)[1]
 
-    return {f"leaf {leaf}": partial(tree, leaf) for leaf in (16, 64) if _suits_tree(problem, "euclidean", "manhattan")}
+    suits = _suits_tree(problem, "euclidean", "manhattan") and problem.question != "density"
+    return {f"leaf {leaf}": partial(tree, leaf) for leaf in (16, 64) if suits}
 
 
 def pykdtree_settings(problem):
@@ -118,7 +226,7 @@ def pykdtree_settings(problem):
         index = KDTree(rows, leaf)
         return lambda queries: index.query(queries, problem.k)[1]
 
-    suits = _suits_tree(problem, "euclidean") and not problem.radius
+    suits = _suits_tree(problem, "euclidean") and problem.plain and not problem.radius
     return {f"leaf {leaf}": partial(tree, leaf) for leaf in (16, 64) if suits}
 
 
@@ -132,15 +240,18 @@ def nanoflann_settings(problem):
             return lambda queries: index.radius_neighbors(queries, problem.radius, n_jobs=CORES)[1]
         return lambda queries: index.kneighbors(queries, n_jobs=CORES)[1]
 
-    return {f"leaf {leaf}": partial(tree, leaf) for leaf in (16, 64) if _suits_tree(problem, "euclidean", "manhattan")}
+    suits = _suits_tree(problem, "euclidean", "manhattan") and problem.plain
+    return {f"leaf {leaf}": partial(tree, leaf) for leaf in (16, 64) if suits}
 
 
 PEERS = {
+    "pynndescent": pynndescent_settings,
     "scikit-learn": sklearn_settings,
     "intelex": intelex_settings,
     "FAISS": faiss_settings,
     "cKDTree": scipy_settings,
     "pykdtree": pykdtree_settings,
     "nanoflann": nanoflann_settings,
+    "USearch": usearch_settings,
 }
 CONTENDERS = {"nearkin": nearkin_settings, "nearkin, forced": forced_settings, **PEERS}

@@ -12,15 +12,13 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-import scipy.sparse
 from scipy.spatial import cKDTree
-from scipy.spatial.distance import cdist
-from sklearn.metrics import pairwise_distances
 
 import nearkin
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, MORE_CASES
 from benchmarks.contenders import CONTENDERS, PEERS
 from benchmarks.machine import finish, hardware, table
+from benchmarks.truth import truth_for
 from nearkin.compiled.target import FEATURES
 
 AVX2_ONLY = {
@@ -34,22 +32,6 @@ AVX2_ONLY = {
 }
 
 
-def truth_for(problem):
-    """For a sample of queries, by float64 brute force: the rows that must be found, and those that may be."""
-    rows = problem.rows.astype(np.float64)
-    queries = rows if problem.queries is None else problem.queries.astype(np.float64)
-    truth = {}
-    for query in np.linspace(0, queries.shape[0] - 1, 100, dtype=int).tolist():
-        if scipy.sparse.issparse(rows) or problem.metric == "haversine":
-            distances = pairwise_distances(queries[query : query + 1], rows, metric=problem.metric)[0]
-        else:
-            distances = cdist(queries[query : query + 1], rows, problem.metric.replace("manhattan", "cityblock"))[0]
-        edge = problem.radius or np.partition(distances, problem.k - 1)[problem.k - 1]
-        inside = distances < edge * (1 - 1e-9), distances <= edge * (1 + 1e-9)
-        truth[query] = tuple(set(np.flatnonzero(mask).tolist()) for mask in inside)
-    return truth
-
-
 def environment(contender, avx2):
     settings = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     if contender == "FAISS" and "avx2" in FEATURES:  # its own OpenBLAS takes new CPUs for very old ones
@@ -61,14 +43,14 @@ def seconds(result):
     return result["fit"] + result["query"]
 
 
-def contest(problem, avx2):
+def contest(problem, avx2, forced):
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "problem")
         path.write_bytes(pickle.dumps((problem, truth_for(problem))))
-        for name in [name for name in CONTENDERS if not (avx2 and name == "nearkin, forced")]:
+        for name in [name for name in CONTENDERS if forced or name != "nearkin, forced"]:
             # A peer whose pilot run shows it far behind another is only estimated.
-            limit = 2.5 * min((seconds(results[peer]) for peer in PEERS if "fit" in results.get(peer, {})), default=10)
+            limit = 2.5 * min((seconds(results[peer]) for peer in PEERS if "fit" in results.get(peer, {})), default=4)
             command = [sys.executable, "-m", "benchmarks.trial", path, name, str(limit)]
             done = subprocess.run(command, env=environment(name, avx2), stdout=subprocess.PIPE, text=True, check=True)
             if result := json.loads(done.stdout.splitlines()[-1]):
@@ -77,16 +59,21 @@ def contest(problem, avx2):
 
 
 def fastest_peer(results):
-    return min((peer for peer in PEERS if "wrong" in results.get(peer, {})), key=lambda peer: seconds(results[peer]))
+    return min((peer for peer in PEERS if "fit" in results.get(peer, {})), key=lambda peer: seconds(results[peer]))
 
 
 def lead(results, peer):
     return seconds(results[peer]) / seconds(results["nearkin"])
 
 
+def milliseconds(seconds):
+    return f"{seconds * 1e3:.{int(seconds < 0.01)}f}"
+
+
 def cell(result):
+    fit = f"{milliseconds(result['fit'])} + " if result["fit"] else ""
     wrong = f" ({result['wrong']:.0%} wrong)" if result.get("wrong") else ""
-    return f"{'about ' * ('estimated' in result)}{result['fit'] * 1e3:.0f} + {result['query'] * 1e3:.0f}{wrong}"
+    return f"{'about ' * ('estimated' in result)}{fit}{milliseconds(result['query'])}{wrong}"
 
 
 def line(case, results):
@@ -96,8 +83,7 @@ def line(case, results):
         cell(ours),
         f"{peer} {cell(results[peer])}",
         f"{lead(results, peer):.1f}x",
-        cell(results["scikit-learn"]),
-        f"{lead(results, 'scikit-learn'):.0f}x",
+        f"{lead(results, 'scikit-learn'):.0f}x" if "scikit-learn" in results else "",
         f"{1 / lead(results, 'nearkin, forced'):.2f}" if "nearkin, forced" in results else "",
         f"{ours['memory'] / 1e6:.0f} / {results[peer]['memory'] / 1e6:.0f}",
     ]
@@ -111,8 +97,11 @@ def one_query():
 
 
 def summary(everything):
+    """Haversine stays out of the means, as no peer does it well."""
+    everything = {case: results for case, results in everything.items() if "haversine" not in case} or everything
     over_best = geometric_mean(lead(results, fastest_peer(results)) for results in everything.values())
-    over_sklearn = geometric_mean(lead(results, "scikit-learn") for results in everything.values())
+    shared = [results for results in everything.values() if "scikit-learn" in results]
+    over_sklearn = geometric_mean([lead(results, "scikit-learn") for results in shared] or [1])
     trials = [(name, result) for results in everything.values() for name, result in results.items()]
     absent = sorted({name for name, result in trials if "absent" in result})
     kernels = sorted({kernel for name, result in trials if name in PEERS for kernel in result.get("kernels", ())})
@@ -140,15 +129,14 @@ def chart(everything, path):
     figure.savefig(path, dpi=110)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help="run only cases whose names contain one of these")
-    parser.add_argument("--data", type=Path, default=Path("data"), help="the folder of real sets, as .npz files")
-    parser.add_argument("--avx2", action="store_true", help="hold everyone to AVX2")
-    parser.add_argument("--docs", type=Path, help="write the results into this folder's benchmarks.md")
-    options = parser.parse_args()
+def results_table(everything):
+    header = ["Case", "nearkin", "Fastest peer", "Lead", "Over scikit-learn", "Auto / forced", "MB, ours / peer's"]
+    return table(header, [line(*item) for item in everything.items()])
+
+
+def run_cases(cases, options, forced):
     everything = {}
-    for case, make in CASES.items():
+    for case, make in cases.items():
         if options.cases and not any(part in case for part in options.cases):
             continue
         try:
@@ -156,18 +144,31 @@ def main():
         except FileNotFoundError as error:
             print(f"{case}: skipped, as there is no {error.filename}")
             continue
-        everything[case] = contest(problem, options.avx2)
+        everything[case] = contest(problem, options.avx2, forced)
         print(*line(case, everything[case]), sep=" | ", flush=True)
-    header = ["Case", "nearkin", "Fastest peer", "Lead", "scikit-learn", "Lead", "Auto / forced", "MB, ours / peer's"]
-    text = summary(everything)
+    return everything
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="run only cases whose names contain one of these")
+    parser.add_argument("--data", type=Path, default=Path("data"), help="the folder of real sets, as .npz files")
+    parser.add_argument("--avx2", action="store_true", help="hold everyone to AVX2")
+    parser.add_argument("--docs", type=Path, help="write the results into this folder's benchmarks.md")
+    options = parser.parse_args()
+    plain, more = run_cases(CASES, options, forced=not options.avx2), run_cases(MORE_CASES, options, forced=False)
     if options.avx2:
+        everything = plain | more
         closest = min(everything, key=lambda case: lead(everything[case], fastest_peer(everything[case])))
-        text += f" The smallest lead is {line(closest, everything[closest])[3]}, on {closest}."
-    else:
-        text += f"\n\n{table(header, [line(*item) for item in everything.items()])}\n\n{one_query()}"
-    finish("avx2" if options.avx2 else "search", text)
-    if options.docs and not options.avx2:
-        chart(everything, options.docs / "search.png")
+        smallest = f"The smallest lead is {line(closest, everything[closest])[3]}, on {closest}."
+        finish("avx2", f"{summary(everything)} {smallest}")
+        return
+    if plain:
+        finish("search", f"{summary(plain)}\n\n{results_table(plain)}\n\n{one_query()}")
+    if more:
+        finish("more", f"{summary(more)}\n\n{results_table(more)}")
+    if options.docs and not options.cases:
+        chart(plain | more, options.docs / "search.png")
 
 
 if __name__ == "__main__":

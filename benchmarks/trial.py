@@ -6,11 +6,11 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 from threadpoolctl import threadpool_info
 
 from benchmarks.contenders import CONTENDERS
 from benchmarks.machine import forget_peak, memory
+from benchmarks.truth import wrong_share
 
 RUNS, PATIENCE = 9, 1.0  # best of up to this many runs, begun within this many seconds
 
@@ -20,33 +20,24 @@ def run(setting, problem, queries):
     answer = setting(problem, problem.rows)
     fitted = time.perf_counter()
     found = answer(queries)
-    return fitted - start, time.perf_counter() - fitted, found
+    return 0 if problem.filtered else fitted - start, time.perf_counter() - fitted, found
 
 
-def wrong_share(found, truth, problem):
-    """The share of checked queries that got a row beyond the true answer's farthest, or too few rows."""
-    wrong = 0
-    for query, (surely, allowed) in truth.items():
-        rows = found[1][found[0][query] : found[0][query + 1]] if isinstance(found, tuple) else found[query]
-        rows = {*np.atleast_1d(rows).tolist(), *([query] if problem.queries is None else [])}
-        wrong += not surely <= rows <= allowed or (not problem.radius and len(rows) != problem.k)
-    return wrong / len(truth)
-
-
-def measure(setting, problem, truth, limit):
+def measure(setting, problem, truth, limit, piloted):
     queries = problem.rows if problem.queries is None else problem.queries
     count = queries.shape[0]
-    pilot = max(count // 40, 64)
-    fit, query, _ = run(setting, problem, queries[:pilot])
-    if fit + query > 0.1 and fit + query * count / pilot > limit:
-        return {"fit": fit, "query": query * count / pilot, "estimated": True}
+    if piloted:
+        pilot = max(count // 40, 64)
+        fit, query, _ = run(setting, problem, queries[:pilot])
+        if fit + query > 0.1 and fit + query * count / pilot > limit:
+            return {"fit": fit, "query": query * count / pilot, "estimated": True}
     times, begun = [], time.perf_counter()
     while len(times) < RUNS and time.perf_counter() - begun < PATIENCE * (1 if len(times) > 1 else 2):
+        found = None
         *seconds, found = run(setting, problem, queries)
         times.append(seconds)
-        wrong = wrong_share(found, truth, problem)
-        del found
     fit, query = min(times, key=sum)
+    wrong = wrong_share(problem, found, truth)
     return {"fit": fit, "query": query, "wrong": wrong}
 
 
@@ -58,13 +49,16 @@ def main(path, contender, limit):
     except ImportError:
         return {"absent": True}
     best, limit = {}, float(limit)
+    # A pilot run tells nothing where the time does not follow the number of queries.
+    piloted = not (problem.filtered or problem.question == "pairs" or contender == "pynndescent")
     for name, setting in reversed(settings.items()):
-        setting(problem, problem.rows[:2000])(problem.rows[:64])  # loads the libraries
+        few = problem.rows if problem.filtered else problem.rows[:5000]
+        setting(problem, few)(problem.rows[:64])  # loads the libraries
         if contender.startswith("nearkin"):  # every kernel that the whole problem needs is compiled or loaded now
-            run(setting, problem, problem.rows[:1100])
+            run(setting, problem, problem.rows[:1100] if problem.queries is None else problem.queries)
         idle = memory("VmRSS")
         forget_peak()
-        result = measure(setting, problem, truth, limit)
+        result = measure(setting, problem, truth, limit, piloted)
         result |= {"setting": name, "memory": memory("VmHWM") - idle}
         best = min(best or result, result, key=lambda result: result["fit"] + result["query"])
         limit = min(limit, 2 * (best["fit"] + best["query"]))

@@ -48,7 +48,7 @@ def _run(given: _Inputs, floats: Array, integers: Array) -> None:
         v.store(floats, 6 * step + at, v.splat(np.float32(v.least(a) + 64 * v.greatest(y)), 1))
         v.store(floats, 7 * step + at, v.splat(np.float32(v.sum_lanes(doubles)), 1))
         v.store(integers, at, v.byte_dot(v.convert(a, np.int32), words, v.item(given.query, trial)))
-        v.store(integers, step + at, (words >> 8 & 255) | v.reinterpret(a, np.int32))
+        v.store(integers, step + at, v.count_ones(words ^ 5) + ((words >> 8 & 255) | v.reinterpret(a, np.int32)))
         v.store_compressed(integers, 2 * step + at, v.lane_numbers(_NARROW), x != y)
         v.store(integers, 3 * step + at, v.reinterpret(v.splat(v.bits(a < b), 1), np.int32))
         counts = v.count_true(a == b) + 100 * v.lowest_bit(v.bits(x < y) | 1 << _NARROW)
@@ -71,7 +71,7 @@ def _expected(a: Array, b: Array, words: Array, query: int, count: int) -> tuple
     }
     integers = {
         "byte_dot": np.rint(a) + row_bytes.astype(int) @ np.array([query], np.int32).view(np.int8),
-        "bitwise operators": (words >> 8 & 255) | a.view(np.int32),
+        "bitwise operators": np.bitwise_count((words ^ 5).view(np.uint32)) + ((words >> 8 & 255) | a.view(np.int32)),
         "store_compressed of integers": np.flatnonzero(x != y),
         "bits": np.packbits(a < b, bitorder="little").view(np.int32),
         "count_true, lowest_bit and count_ones": np.array(

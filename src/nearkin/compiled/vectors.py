@@ -116,14 +116,15 @@ def item(_: Any, array: Any, at: Any) -> Any:
 
 @_primitive
 def load(_: Any, array: Any, at: Any, lanes: Any) -> Any:
-    """`lanes` items from position `at`."""
+    """`lanes` items from position `at`, or as many as a vector given for `lanes` has."""
+    count = lanes.lanes if isinstance(lanes, _Vector) else lanes.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, array, *args)
+        address = _address(context, builder, array, args[0], args[1], _I64(count))
         vector = context.get_value_type(signature.return_type)
         return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
-    return _Vector(array.dtype, lanes.literal_value)(array, types.intp, lanes), emit
+    return _Vector(array.dtype, count)(array, types.intp, lanes), emit
 
 
 @_primitive
@@ -283,6 +284,7 @@ _OPERATORS: list[tuple[Any, ...]] = [
     (operator.pow, lambda builder, a, b: _call(builder, f"llvm.pow.{_suffix(a.type)}", a.type, a, b), None),
     (operator.and_, None, _Build.and_),
     (operator.or_, None, _Build.or_),
+    (operator.xor, None, _Build.xor),
     (operator.rshift, None, _Build.ashr),
     (minimum, *map(_prefer, _compare("<"))),
     (maximum, *map(_prefer, _compare(">"))),
@@ -361,17 +363,14 @@ def _register_dot(builder: Any, total: Any, rows: Any, query: Any) -> Any:
 
 @_primitive
 def byte_dot(_: Any, total: Any, rows: Any, query: Any) -> Any:
-    """`total` plus, in each int32 lane, the dot product of its four bytes with the four in the word `query`."""
+    """`total` plus, in each int32 lane, the dot product of the bytes of `rows` and `query`: a word or a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = _repeat(builder, args[2], BYTE_DOT.lanes)
+        operands = _operands(context, builder, total, signature.args, args)
         registers = [range(at, at + BYTE_DOT.lanes) for at in range(0, total.lanes, BYTE_DOT.lanes)]
         return _join(
             builder,
-            [
-                _register_dot(builder, _pick(builder, lanes, args[0]), _pick(builder, lanes, args[1]), word)
-                for lanes in registers
-            ],
+            [_register_dot(builder, *(_pick(builder, lanes, operand) for operand in operands)) for lanes in registers],
         )
 
     return total(total, rows, query), emit

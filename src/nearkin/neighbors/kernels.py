@@ -8,7 +8,7 @@ from scipy.integrate import quad
 
 from nearkin.compiled.jit import Array
 from nearkin.errors import InputError
-from nearkin.search import Index
+from nearkin.search import Hits, Index
 
 _NEGLIGIBLE = 38  # the logarithm of a ratio that float64 cannot add
 
@@ -41,10 +41,13 @@ def log_density(index: Index, Q: Array, kernel: str, bandwidth: float, weights: 
         shifts = (distances[:, 0] / bandwidth) ** power / power
         spare = _NEGLIGIBLE + np.log(weights.sum() / weights[nearest[:, 0]])
         radii = np.maximum(bandwidth * (power * (shifts + spare)) ** (1 / power), distances[:, 0])
-    for span, hits in index.within_blocks(Q, radii, among):
+
+    def add_up(span: slice, hits: Hits) -> None:
         u, queries = hits.distances / bandwidth, hits.row_indices()
         terms = np.exp(shifts[span][queries] - u**power / power) if power else _BOUNDED[kernel](u) * (u < 1)
         sums[span] = np.bincount(queries, terms * weights[hits.rows], span.stop - span.start)
+
+    index.map_within(Q, radii, add_up, among)
     with np.errstate(divide="ignore"):
         logs: Array = np.log(sums) - shifts - _log_volume(kernel, Q.shape[1]) - Q.shape[1] * math.log(bandwidth)
     return logs

@@ -164,9 +164,13 @@ def read_rows(
         values = given if is_mapped(given) and given.flags.c_contiguous else np.array(given, order="C")
         rows = SmallRows.of(values)
         spans = batches(len(values) * (given.dtype.kind == "f"), 1 + CHUNK // given.shape[1])
-        if all(_in_range(rows.take(span).dense(), allow_nan) for span in spans):
+        codes = rows.values
+        # A float16 is infinite or NaN if its exponent is full.
+        if all(parallel_map(lambda span: (codes[span] & 0x7FFF).max() < 0x7C00, spans, threads)):
             return rows
-        rows, fine = DenseRows(rows.dense()), False
+        if fine := _in_range((floats := DenseRows(rows.dense())).values, allow_nan):
+            return rows
+        rows = floats
     elif keep_type:
         rows, fine = DenseRows(frozen(given.copy())), True
     else:

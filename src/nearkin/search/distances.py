@@ -47,10 +47,10 @@ def _weighted(terms: Vector, weights: Array | None, at: int) -> Vector:
 
 
 @helper
-def _shorter_way(gaps: Vector, box: Array | None, at: int) -> Vector:
+def _shorter_way(diffs: Vector, box: Array | None, at: int) -> Vector:
     if box is None:
-        return gaps
-    return minimum(gaps, load_lanes(box, at) - gaps)
+        return diffs
+    return minimum(magnitude(diffs), load_lanes(box, at) - magnitude(diffs))
 
 
 @helper
@@ -84,12 +84,15 @@ def _root_of_squares(formula: Any, a: Array, b: Array) -> float:
 class Euclidean(NamedTuple):
     squared: bool = False
     stretch: Array | None = None  # multiplies each column's difference
+    box: Array | None = None  # each column's period, or infinity
 
     @method
     def sum_squares(self, a: Array, b: Array, scale: float) -> float:
         lanes = splat(0.0, F64_LANES)
         for at in range(0, len(a), F64_LANES):
-            diff = _weighted(load_lanes(a, at) - load_lanes(b, at), self.stretch, at) * scale
+            diff = (
+                _weighted(_shorter_way(load_lanes(a, at) - load_lanes(b, at), self.box, at), self.stretch, at) * scale
+            )
             lanes += diff * diff
         return float(sum_lanes(lanes))
 
@@ -251,6 +254,11 @@ class Haversine(NamedTuple):
         return 2 * math.asin(min(half_chord, 1.0))
 
 
+@helper
+def _of_counts(formula: Any, both: float, in_a: float, in_b: float) -> float:
+    return float(sum_lanes(formula.of_counts(splat(float(both), 1), splat(float(in_a), 1), splat(float(in_b), 1))))
+
+
 class Hamming(NamedTuple):
     width: float  # the sum of the weights
     weights: Array | None
@@ -263,8 +271,8 @@ class Hamming(NamedTuple):
         return different / self.width
 
     @method
-    def of_counts(self, both: float, in_a: float, in_b: float) -> float:
-        return (in_a + in_b - 2 * both) / self.width
+    def of_counts(self, both: Vector, in_a: Vector, in_b: Vector) -> Vector:
+        return (in_a + in_b - both * 2) / self.width
 
 
 class Canberra(NamedTuple):
@@ -308,16 +316,16 @@ class Boolean(NamedTuple):
             x, y = load_lanes(a, at) != 0.0, load_lanes(b, at) != 0.0
             both += _count(x & y, self.weights, at)
             in_a, in_b = in_a + _count(x, self.weights, at), in_b + _count(y, self.weights, at)
-        return self.of_counts(both, in_a, in_b)
+        return _of_counts(self, both, in_a, in_b)
 
     @method
-    def of_counts(self, both: float, in_a: float, in_b: float) -> float:
-        one, neither = in_a + in_b - 2 * both, max(self.width - in_a - in_b + both, 0.0)
-        terms = float(both), float(one), neither, both * neither, float((in_a - both) * (in_b - both))
-        above = below = 0.0
+    def of_counts(self, both: Vector, in_a: Vector, in_b: Vector) -> Vector:
+        one, neither = in_a + in_b - both * 2, maximum((in_a * -1 + self.width) - in_b + both, 0.0)
+        terms = both, one, neither, both * neither, (in_a - both) * (in_b - both)
+        above = below = both * 0
         for term in range(len(terms)):
-            above, below = above + self.above[term] * terms[term], below + self.below[term] * terms[term]
-        return above / below if above else 0.0
+            above, below = above + terms[term] * self.above[term], below + terms[term] * self.below[term]
+        return where(above == 0, above, above / below)
 
 
 class Packed(NamedTuple):
@@ -332,7 +340,7 @@ class Packed(NamedTuple):
             x = reinterpret(load_some(a, at, len(a) - at, _BIT_BYTES), np.int64)
             y = reinterpret(load_some(b, at, len(b) - at, _BIT_BYTES), np.int64)
             both, in_a, in_b = both + count_ones(x & y), in_a + count_ones(x), in_b + count_ones(y)
-        return self.unpacked.of_counts(sum_lanes(both), sum_lanes(in_a), sum_lanes(in_b))
+        return _of_counts(self.unpacked, sum_lanes(both), sum_lanes(in_a), sum_lanes(in_b))
 
 
 class NanEuclidean(NamedTuple):

@@ -19,7 +19,7 @@ class Filter(NamedTuple):
     If it is `listed`, `keys` holds rows instead, and a query may find those from place `low` up to place `high`.
     """
 
-    keys: Array = _NONE  # of each row; empty for no filter
+    keys: Array = _NONE  # of each row; empty for no filter. Until it reaches a kernel, it may be a mask.
     low: Array = _NONE  # of each query, or one for all
     high: Array = _NONE
     outside: bool = False
@@ -29,6 +29,9 @@ class Filter(NamedTuple):
     def for_all(keys: Array) -> "Filter":
         """Every row that is not barred."""
         return Filter(keys, np.array([BARRED]), np.array([-1 - BARRED]))
+
+    def as_keys(self) -> "Filter":
+        return self._replace(keys=np.where(self.keys, 0, BARRED)) if self.keys.dtype == bool else self
 
     def take(self, queries: Array | slice) -> "Filter":
         return self if len(self.low) < 2 else self._replace(low=self.low[queries], high=self.high[queries])
@@ -117,7 +120,7 @@ def read_filter(among: Any, n_numbers: int, n_queries: int) -> Filter:
                 f"among must be Same, Other, Before, or a boolean for each of the {n_numbers:,} row numbers, removed "
                 f"ones included. It is {mask.dtype} of the shape {mask.shape}."
             )
-        return Filter.for_all(np.where(mask, 0, BARRED))
+        return Filter.for_all(mask.astype(bool, copy=False))
     rows, queries = np.asarray(among.row_keys), np.asarray(among.query_keys)
     if rows.shape != (n_numbers,) or queries.shape != (n_queries,):
         raise InputError(

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array, kernel
+from nearkin.compiled.vectors import item
 from nearkin.errors import InputError
+from nearkin.search.select import LANES, sort
 
 MOST_HITS = 500_000_000  # of lists whose lengths the user cannot know in advance
 _ALWAYS_FITS = 20_000_000
@@ -168,3 +170,25 @@ def without_own(hits: Hits, most: int, own: Array | None = None) -> Hits:
     """Take row `own[i]`, or else row i, out of the list of query i, in place, and keep at most `most` others."""
     kept = _drop_own(hits, most, np.arange(len(hits.offsets) - 1) if own is None else own)
     return Hits(hits.offsets, hits.rows[:kept], hits.distances[:kept])
+
+
+@kernel
+def _list_later(hits: Hits, own: Array, zeros: Array, rows: Array, pairs: Array) -> int:
+    written = 0
+    for query in range(len(own)):
+        count = 0
+        for at in range(hits.offsets[query], hits.offsets[query + 1]):
+            rows[np.uint64(count)] = item(hits.rows, at)
+            count += item(hits.rows, at) > item(own, query)
+        start = sort(zeros, rows, 0, count)
+        for at in range(count):
+            pairs[np.uint64(written + at), 0], pairs[np.uint64(written + at), 1] = own[query], item(rows, start + at)
+        written += count
+    return written
+
+
+def later_pairs(hits: Hits, own: Array) -> Array:
+    """(own[i], row) for each hit of query i on a later row, in order."""
+    room, pairs = 2 * (np.diff(hits.offsets).max(initial=0) + 2 * LANES), np.empty((len(hits.rows), 2), np.int64)
+    count = _list_later(hits, own, np.zeros(room), np.empty(room, np.int64), pairs)
+    return pairs[:count].copy()

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
@@ -18,11 +18,11 @@ from nearkin.search.arrays import read_rows
 from nearkin.search.bits import as_bits
 from nearkin.search.distances import Hamming, InnerProduct, Packed
 from nearkin.search.filters import read_filter
-from nearkin.search.hits import Hits, check_size
+from nearkin.search.hits import Hits, check_size, later_pairs
 from nearkin.search.metrics import allows_nan, make_metric, wrapped
 from nearkin.search.rows import DenseRows, Rows, SmallRows, SparseRows, frozen, sparse, stack
 from nearkin.search.segment import Segment
-from nearkin.search.segments import Segments
+from nearkin.search.segments import Result, Segments
 from nearkin.search.shortlist import ALL, QuerySpec
 from nearkin.search.sieves import Work
 
@@ -109,27 +109,40 @@ class Index:
         segments, queries = self._segments, None if Q is None else self._queries(Q)
         return segments.search(queries, self._spec(segments, queries, radius, among), self.threads)
 
-    def within_blocks(self, Q: Any, radius: float | Array, among: Any = None) -> Iterator[tuple[slice, Hits]]:
-        """The same in bounded memory: a slice of the queries at a time, with their rows in no order."""
+    def map_within(
+        self, Q: Any, radius: float | Array, reduce: Callable[[slice, Hits], Result], among: Any = None
+    ) -> list[Result]:
+        """The same in bounded memory: `reduce` gets a slice of the queries at a time, with their rows in no order.
+
+        It is called on several threads at once. Its results come in the order of the slices.
+        """
         segments, queries = self._segments, None if Q is None else self._queries(Q)
         spec = self._spec(segments, queries, radius, among)._replace(ordered=False)
-        return segments.search_blocks(queries, spec, self.threads)
+        return segments.map_blocks(queries, spec, self.threads, reduce)
 
     def count(self, Q: Any, radius: float | Array, *, among: Any = None) -> Array:
         """How many rows `within` would find for each query."""
-        counts = (np.diff(hits.offsets) for _, hits in self.within_blocks(Q, radius, among))
-        return np.concatenate([np.empty(0, np.int64), *counts])
+        if among is not None or self._metric.function:
+            counts = self.map_within(Q, radius, lambda _, hits: np.diff(hits.offsets), among)
+            return np.concatenate([np.empty(0, np.int64), *counts])
+        segments, queries = self._segments, None if Q is None else self._queries(Q)
+        spec = self._spec(segments, queries, radius, None)
+        if queries is None:
+            return segments.count_others(spec, self.threads)
+        return segments.count_within(queries, spec, self.threads)
 
     def pairs(self, radius: float) -> Array:
         """Each pair of stored rows at `radius` or nearer, as (pairs, 2): the smaller number first, and in order."""
-        segments, found, total = self._segments, [np.empty((0, 2), np.int64)], 0
-        numbers, spec = segments.numbers(), QuerySpec(ALL, check_radius(radius, 1, self._is_signed), ordered=False)
-        for span, hits in segments.search_blocks(None, spec, self.threads):
-            firsts = numbers[span][hits.row_indices()]
-            keys = np.sort((firsts * segments.end + hits.rows)[firsts < hits.rows])
-            check_size(total := total + len(keys))
-            found.append(np.column_stack(np.divmod(keys, segments.end)))
-        return np.concatenate(found)
+        segments, spec = self._segments, QuerySpec(ALL, check_radius(radius, 1, self._is_signed), ordered=False)
+        numbers, sizes = segments.numbers(), list[int]()
+
+        def list_pairs(span: slice, hits: Hits) -> Array:
+            pairs = later_pairs(hits, numbers[span])
+            sizes.append(len(pairs))
+            check_size(sum(sizes))
+            return pairs
+
+        return np.concatenate([np.empty((0, 2), np.int64), *segments.map_blocks(None, spec, self.threads, list_pairs)])
 
     def add(self, more: Any) -> Array:
         """Store more rows, and return their row numbers. No number is ever given twice."""

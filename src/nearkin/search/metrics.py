@@ -22,9 +22,8 @@ from nearkin.search.rows import BitRows, DenseRows, Rows, SparseRows, frozen
 
 _EPSILON = 2.0**-52
 _LARGEST_FACTOR = 1e150
-_MOST_DISTORTION = (
-    8  # in the logarithm of a ball's volume. Beyond it, the stand-in norm's holds thousands of times more.
-)
+_WRAPPING = 2.0**-22  # a gap across the edge of a box is rounded four times in float32
+_MOST_DISTORTION = 8  # in the logarithm of a ball's volume, beyond which a stand-in norm's holds far too many rows
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class NormReduction:
     squared: float = 0.0
     distortion: float = 1.0
     relative_error: float = 0.0
+    box: Array | None = None  # each column's period, or infinity
+    two_sided: bool = True  # otherwise the norm's distance grows with D, but may be any amount smaller
 
 
 @dataclass(frozen=True)
@@ -223,15 +224,7 @@ def _inner_product(rows: Rows) -> Metric:
     return Metric(distances.InnerProduct(), NormReduction(L2()), skips_zeros=True, check=_check_products)
 
 
-def _on_circles(box: Array, values: Array) -> Array:
-    """Each periodic column becomes a circle of that circumference."""
-    periodic = box < np.inf
-    angles, radii = values[:, periodic] / box[periodic] * math.tau, box[periodic] / math.tau
-    return np.ascontiguousarray(np.hstack([values[:, ~periodic], np.cos(angles) * radii, np.sin(angles) * radii]))
-
-
 def _periodic(metric: Any, rows: Rows, parameters: dict[str, Any], given: Any) -> Metric:
-    """A chord is from 2 / pi of its arc to all of it."""
     powers = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": math.inf}
     p, width = parameters.get("p", 2) if metric == "minkowski" else powers.get(metric, 0), rows.shape[1]
     if not p > 0 or set(parameters) - {"p"} or isinstance(rows, SparseRows):
@@ -239,15 +232,16 @@ def _periodic(metric: Any, rows: Rows, parameters: dict[str, Any], given: Any) -
     box = np.asarray(given)
     if box.dtype.kind not in "iuf" or box.shape not in ((), (width,)) or not (box > 0).all():
         raise InputError(f"box must be a length above 0, or one for each of the {width} columns; infinity for none.")
-    box, log_distortion = np.full(width, box, np.float64), abs(1 / 2 - 1 / p) * math.log(width)
-    distortion = math.exp(min(log_distortion, _MOST_DISTORTION)) * math.pi / 2
-    reduction = NormReduction(L2(), partial(_on_circles, box), distortion=distortion, relative_error=2.0**-44)
-    usable = log_distortion * width < _MOST_DISTORTION
-    return Metric(distances.Minkowski(float(p), None, box), reduction if usable else None, box=box)
+    box, open_space = np.full(width, box, np.float64), _minkowski(rows, p).reduction
+    formula = distances.Euclidean(box=box) if p == 2 else distances.Minkowski(float(p), None, box)
+    return Metric(formula, open_space and replace(open_space, box=box, relative_error=_WRAPPING), box=box)
 
 
 def wrapped(rows: Rows, box: Array) -> DenseRows:
-    values, periodic = rows.dense().astype(np.float64), box < np.inf
+    values, periodic = rows.dense(), box < np.inf
+    if values.min(initial=0) >= 0 and (values.max(initial=0) < box.min() or (values < box).all()):
+        return DenseRows(values)
+    values = values.astype(np.float64)
     values[:, periodic] = values[:, periodic] % box[periodic] % box[periodic]  # a tiny negative rounds to the period
     return DenseRows(frozen(values))
 
@@ -271,7 +265,11 @@ def _haversine(rows: Rows) -> Metric:
     if rows.shape[1] != 2:
         raise InputError(f"Haversine takes 2 columns (latitude, longitude), not {rows.shape[1]}.")
     # The chord grows with the angle and never exceeds it, which is all that a sieve needs.
-    return Metric(distances.Haversine(), NormReduction(L2(), _on_sphere, relative_error=2.0**-44), check=_check_radians)
+    return Metric(
+        distances.Haversine(),
+        NormReduction(L2(), _on_sphere, relative_error=2.0**-44, two_sided=False),
+        check=_check_radians,
+    )
 
 
 def _hamming(rows: Rows, w: Any = None) -> Metric:

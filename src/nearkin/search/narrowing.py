@@ -21,17 +21,27 @@ _FEW_INTERVALS = 8
 def _lists(keys: Array, lows: Array, highs: Array) -> tuple[Array, Array, Array]:
     """Rows, and the places at which each interval's start and end."""
     if len(lows) > _FEW_INTERVALS:
-        order = np.argsort(keys)
-        starts = np.searchsorted(keys[order], lows)
-        return order, starts, np.maximum(np.searchsorted(keys[order], highs, "right"), starts)
-    members = [np.flatnonzero((low <= keys) & (keys <= high)) for low, high in zip(lows, highs, strict=True)]
+        few = int(keys.max()) - int(keys.min()) < 2**16  # NumPy then sorts by radix
+        order = (
+            np.argsort(keys.astype(np.uint16) - keys.min().astype(np.uint16), kind="stable")
+            if few
+            else np.argsort(keys)
+        )
+        starts = np.searchsorted(keys, lows, sorter=order)
+        return order, starts, np.maximum(np.searchsorted(keys, highs, "right", order), starts)
+    members = [
+        np.flatnonzero(keys if keys.dtype == bool else (low <= keys) & (keys <= high))
+        for low, high in zip(lows, highs, strict=True)
+    ]
     ends = np.cumsum([len(rows) for rows in members])
     return np.concatenate(members), np.append(0, ends[:-1]), ends
 
 
 def search_filtered(segment: Segment, queries: Rows, spec: QuerySpec, threads: int | None) -> Hits:
     among, count = spec.among, queries.shape[0]
-    if among.outside or not count:
+    if not count:
+        return Hits.none(0)
+    if among.outside:
         return segment.search(queries, spec, threads)
     highs, firsts, intervals = np.unique(among.high, return_index=True, return_inverse=True)
     rows, starts, ends = _lists(among.keys, np.maximum(among.low[firsts], BARRED + 1), highs)
@@ -50,12 +60,13 @@ def search_filtered(segment: Segment, queries: Rows, spec: QuerySpec, threads: i
         )
         groups.append(group)
         blocks.append(hits._replace(rows=kept[hits.rows]))
-    listed = spec._replace(among=Filter(rows, starts[intervals], ends[intervals], listed=True))
-    for way, whole in (1, listed), (2, spec):
+    for way in 1, 2:
         if len(group := np.flatnonzero(ways[intervals] == way)):
+            group = group[np.argsort(intervals[group], kind="stable")]  # so that their rows are in the cache
+            way_in = Filter(rows, starts[intervals], ends[intervals], listed=True) if way == 1 else among.as_keys()
             groups.append(group)
-            nothing = not sizes[intervals[group]].any()
-            blocks.append(
-                Hits.none(len(group)) if nothing else segment.search(queries.take(group), whole.take(group), threads)
-            )
-    return blocks[0] if len(blocks) == 1 else concatenate(blocks).take(np.argsort(np.concatenate(groups)))
+            if sizes[intervals[group]].any():
+                blocks.append(segment.search(queries.take(group), spec._replace(among=way_in).take(group), threads))
+            else:
+                blocks.append(Hits.none(len(group)))
+    return blocks[0] if len(highs) == 1 else concatenate(blocks).take(np.argsort(np.concatenate(groups)))

@@ -29,6 +29,7 @@ class ErrorBounds(NamedTuple):
     rounding: float  # a query's slack is rounding * its L1 norm + floor
     floor: float
     far: float  # beyond this, clipping or overflow may hide the true order
+    two_sided: bool = True  # whether a row's upper bound is one of the metric's too
 
 
 @helper
@@ -49,6 +50,7 @@ def make_bounds(reduction: NormReduction, typical: float, centre_size: float, te
         rounding=rounding,
         floor=terms * TINY + (4 * reduction.relative_error * centre_size + least) * scale,
         far=min(CLIP / 4, most * scale),
+        two_sided=reduction.two_sided,
     )
 
 
@@ -86,7 +88,16 @@ class Normaliser:
         size = float(np.abs(centre).sum())
         self.width = len(centre)
         self.bounds = make_bounds(reduction, offsets[len(offsets) // 2] if len(offsets) else size, size, self.width)
+        self.periods = None if reduction.box is None else self._wrap(rows, reduction.box)
         self._centre = np.concatenate([centre, np.zeros(F64_LANES)])
+
+    def _wrap(self, rows: DenseRows, box: Array) -> Array:
+        """The periods in our units. A gap across an edge has the rounding of the farthest row, however small it is."""
+        bounds, periodic = self.bounds, np.flatnonzero(box < np.inf)
+        extent = sum(float(rows.values[:, column].max()) for column in periodic) * bounds.scale
+        self.bounds = bounds._replace(floor=bounds.floor + bounds.rounding * extent if extent < bounds.far else np.inf)
+        with np.errstate(over="ignore"):
+            return (box * bounds.scale).astype(np.float32)
 
     def _embed(self, rows: DenseRows) -> Array:
         return frozen(self.reduction.embed(rows.dense())) if self.reduction.embed else rows.dense()

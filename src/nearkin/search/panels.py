@@ -7,8 +7,9 @@ A word is one float32 column, or four byte columns. The last panel is padded wit
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +38,8 @@ from nearkin.search.rows import DenseRows
 
 MOST_BYTE_COLUMNS = 1 << 16  # keeps a dot product within int32
 _CANCELLATION = 1.1 * 2.0**-11  # see "Bytes" in docs/search.md
-_ROW_OFFSET = BYTE_DOT.row_offset
+ROW_OFFSET = BYTE_DOT.row_offset
+_SIGN_BITS = np.full(4, ROW_OFFSET, np.uint8).view(np.int32)[0]
 
 
 @kernel
@@ -62,6 +64,27 @@ def pack(words: Array, panels: Array, span: slice) -> None:
     if span.stop % lanes:
         ours[-1].view(np.float32).fill(np.nan)
     _transpose(words.view(np.int32), ours.view(np.int32))
+
+
+@kernel
+def _unpack(panels: Array, places: Array, rows: Array, sums: Array) -> None:
+    width = panels.shape[1]
+    for row in range(len(places)):
+        first, place = row // PANEL * width * PANEL + row % PANEL, np.uint64(places[row])
+        for word in range(width):
+            rows[place, word] = item(panels, first + word * PANEL) ^ _SIGN_BITS
+        for word in range(width, rows.shape[1]):
+            rows[place, word] = 0
+        total = splat(np.int32(0), 16)
+        for word in range(0, width, 16):
+            codes = load_some(rows, places[row] * rows.shape[1] + word, width - word, 16)
+            total = byte_dot(total, splat(np.int32(0x01010101), 16), codes)
+        sums[place] = sum_lanes(total)
+
+
+def unpack(panels: Any, span: slice, places: Array, words: Array, sums: Array) -> None:
+    """Write a span of byte panels to these places, as plain rows of signed bytes, with the sum of each."""
+    _unpack(panels.words[span.start // PANEL :], places, words, sums)
 
 
 class Float32Panels(NamedTuple):
@@ -89,16 +112,16 @@ class Float32Panels(NamedTuple):
         return splat(np.float32(0), PANEL)
 
     @method
-    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int) -> Vector:
-        """Add one word of the rows from `first`, against word `at` of the queries."""
-        return self.norm.step(total, column - item(words, at))
+    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int, word: int) -> Vector:
+        """Add one word of the rows from `first`, against the query that starts at `at`."""
+        return self.norm.step(total, column - item(words, at + word))
 
     @method
     def keys(self, total: Vector, first: int, queries: "Float32Panels", query: int) -> Vector:
         return total
 
     @method
-    def errors(self, first: int) -> Vector:
+    def errors(self, first: int, like: Vector) -> Vector:
         return splat(np.float32(0), PANEL)
 
 
@@ -117,17 +140,26 @@ class Int8Panels(NamedTuple):
 
     @staticmethod
     def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> "Int8Panels":
-        panels = make_panels(rows.shape[0], -(-normaliser.width // 4), PANEL, np.int32)
+        def round_span(span: slice) -> Int8Panels:
+            part, step = to_bytes(normaliser.transform(rows.take(span)), 127, ROW_OFFSET)
+            step()
+            return part
+
+        return Int8Panels.gather(round_span, normaliser.chunks(rows.shape[0]), normaliser.width, threads)
+
+    @staticmethod
+    def gather(part_for: Callable[[slice], "Int8Panels"], spans: list[slice], width: int, threads: int) -> "Int8Panels":
+        """From the plain rows of each span."""
+        panels = make_panels(spans[-1].stop, -(-width // 4), PANEL, np.int32)
         step, squares, error = aligned(3 * len(panels) * PANEL, np.float32).reshape(3, -1)
         step[-PANEL:] = squares[-PANEL:] = error[-PANEL:] = np.nan
 
         def fill(span: slice) -> None:
-            part, convert_part = to_bytes(normaliser.transform(rows.take(span)), 127, _ROW_OFFSET)
-            convert_part()
+            part = part_for(span)
             pack(part.words, panels, span)
             step[span], squares[span], error[span] = part.step, part.squares, part.error
 
-        parallel_map(fill, normaliser.chunks(rows.shape[0]), threads)
+        parallel_map(fill, spans, threads)
         return Int8Panels(L2(), panels, step, squares, error, np.empty(0, np.int32))
 
     def plan(self, points: Array, slack: Array) -> tuple["Int8Panels", list[Step]]:
@@ -135,23 +167,36 @@ class Int8Panels(NamedTuple):
         queries, step = to_bytes(points, BYTE_DOT.query_levels, 0)
         return queries, [step, partial(np.add, slack, queries.error, slack)]
 
-    @method
-    def start(self, query: int) -> Vector:
-        return splat(np.int32(-_ROW_OFFSET * item(self.sums, query)), PANEL)
+    def take(self, rows: Array | slice) -> "Int8Panels":
+        """Of plain rows."""
+        return Int8Panels(self.norm, *(values[rows] for values in self[1:]))
+
+    def points(self, offset: int) -> Array:
+        """Plain rows as float32."""
+        points: Array = (self.words.view(np.uint8) - np.uint8(offset)).view(np.int8) * self.step[:, None]
+        return points
+
+    def shortened(self, heads: "Int8Panels", queries: "Int8Panels") -> tuple["Int8Panels", Array, list[Step]]:
+        """Panels that compare heads as these compare rows, what each query adds to its reach, and steps for both."""
+        return heads, queries.error, []
 
     @method
-    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int) -> Vector:
-        return byte_dot(total, column, item(words, at))
+    def start(self, query: int) -> Vector:
+        return splat(np.int32(-ROW_OFFSET * item(self.sums, query)), PANEL)
+
+    @method
+    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int, word: int) -> Vector:
+        return byte_dot(total, column, item(words, at + word))
 
     @method
     def keys(self, total: Vector, first: int, queries: "Int8Panels", query: int) -> Vector:
-        products = convert(total, np.float32) * load(self.step, first, PANEL)
-        squares = load(self.squares, first, PANEL) + item(queries.squares, query)
+        products = convert(total, np.float32) * load(self.step, first, total)
+        squares = load(self.squares, first, total) + item(queries.squares, query)
         return multiply_add(products, np.float32(-2) * item(queries.step, query), squares)
 
     @method
-    def errors(self, first: int) -> Vector:
-        return load(self.error, first, PANEL)
+    def errors(self, first: int, like: Vector) -> Vector:
+        return load(self.error, first, like)
 
 
 class Int8AsymmetricPanels(NamedTuple):
@@ -174,11 +219,11 @@ class Int8AsymmetricPanels(NamedTuple):
         return Float32Panels(self.norm, padded), [partial(np.copyto, padded[:, : points.shape[1]], points)]
 
     @method
-    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int) -> Vector:
+    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int, word: int) -> Vector:
         for byte in range(4):
-            code = (((column >> 8 * byte) + (128 - _ROW_OFFSET)) & 255) - 128
+            code = (((column >> 8 * byte) + (128 - ROW_OFFSET)) & 255) - 128
             value = convert(code, np.float32) * load(self.step, first, PANEL)
-            total = self.norm.step(total, value - item(words, 4 * at + byte))
+            total = self.norm.step(total, value - item(words, at + 4 * word + byte))
         return total
 
     @method
@@ -186,8 +231,8 @@ class Int8AsymmetricPanels(NamedTuple):
         return total
 
     @method
-    def errors(self, first: int) -> Vector:
-        return load(self.error, first, PANEL)
+    def errors(self, first: int, like: Vector) -> Vector:
+        return load(self.error, first, like)
 
 
 @kernel

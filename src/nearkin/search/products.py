@@ -3,12 +3,12 @@
 Queries are scaled to a length of 1, and rows are not centred. Each row's error is in proportion to its own length.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, method
-from nearkin.compiled.target import BYTE_DOT, PANEL
+from nearkin.compiled.jit import Array, Step, method
+from nearkin.compiled.target import BYTE_DOT
 from nearkin.compiled.vectors import Vector, byte_dot, convert, item, load, multiply_add
 from nearkin.search.metrics import Metric, NormReduction
 from nearkin.search.normaliser import CLIP, ROUNDOFF, ErrorBounds, Normaliser
@@ -16,7 +16,7 @@ from nearkin.search.norms import L1
 from nearkin.search.panels import Int8Panels, to_bytes
 from nearkin.search.postings import InvertedIndex, Lengths, Lists, round_sparse
 from nearkin.search.rows import DenseRows, SparseRows
-from nearkin.search.scan import Scan
+from nearkin.search.scan import Prepared, Scan
 from nearkin.search.shortlist import Plan, QuerySpec, Shortlist, make_shortlist
 
 _UNKNOWN = 2.0**100  # the error of a row that may have been clipped
@@ -42,35 +42,46 @@ class _ProductPanels(NamedTuple):
     norm: L1  # whose keys are the distances themselves
     words: Array
     step: Array
+    squares: Array
     length: Array
     error: Array
     query_error: Array  # the largest in a block
 
+    def shortened(self, heads: Int8Panels, queries: Int8Panels) -> tuple["_ProductPanels", Array, list[Step]]:
+        shorter = self._replace(
+            words=heads.words, step=heads.step, error=heads.error, query_error=np.empty(1, np.float32)
+        )
+
+        def add_errors() -> None:
+            shorter.query_error[0] = self.query_error[0] + queries.error.max()
+
+        return shorter, np.zeros(len(queries.error), np.float32), [add_errors]
+
     @method
-    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int) -> Vector:
-        return byte_dot(total, column, item(words, at))
+    def advance(self, total: Vector, column: Vector, first: int, words: Array, at: int, word: int) -> Vector:
+        return byte_dot(total, column, item(words, at + word))
 
     @method
     def keys(self, total: Vector, first: int, queries: Int8Panels, query: int) -> Vector:
-        return convert(total, np.float32) * load(self.step, first, PANEL) * -item(queries.step, query)
+        return convert(total, np.float32) * load(self.step, first, total) * -item(queries.step, query)
 
     @method
-    def errors(self, first: int) -> Vector:
-        return multiply_add(load(self.length, first, PANEL), item(self.query_error, 0), load(self.error, first, PANEL))
+    def errors(self, first: int, like: Vector) -> Vector:
+        return multiply_add(load(self.length, first, like), item(self.query_error, 0), load(self.error, first, like))
 
 
 class ProductScan(Scan):
     def __init__(self, reduction: NormReduction, rows: DenseRows, threads: int) -> None:
         normaliser = Normaliser(reduction, rows, centred=False)
-        super().__init__(normaliser, coded := Int8Panels.build(normaliser, rows, threads))
+        coded, self._bounds = Int8Panels.build(normaliser, rows, threads), _signed(normaliser.bounds)
         lengths = np.sqrt(coded.squares)
         errors = np.where(lengths >= CLIP / 2, np.float32(_UNKNOWN), coded.error * np.float32(1 + 8 * ROUNDOFF))
-        self._products = _ProductPanels(L1(), coded.words, coded.step, lengths, errors, np.empty(0, np.float32))
+        super().__init__(_ProductPanels(L1(), coded.words, coded.step, coded.squares, lengths, errors, errors[:0]))
 
-    def plan(self, queries: DenseRows, spec: QuerySpec, capacity: int, rows: slice) -> Plan:
-        (count, width), bounds = queries.shape, _signed(self._normaliser.bounds)
+    def prepare(self, queries: DenseRows, spec: QuerySpec, capacity: int, panels: Any = None) -> Prepared:
+        (count, width), bounds = queries.shape, self._bounds
         points, units, slack = np.empty((count, width), np.float32), np.empty(count), np.empty(count, np.float32)
-        panels = self._products._replace(query_error=np.empty(1, np.float32))
+        panels = (panels or self.panels)._replace(query_error=np.empty(1, np.float32))
         rounded, round_points = to_bytes(points, BYTE_DOT.query_levels, 0)
 
         def place() -> None:
@@ -83,7 +94,7 @@ class ProductScan(Scan):
             panels.query_error[0] = rounded.error.max()
 
         shortlist = make_shortlist(spec, bounds, slack, capacity)._replace(units=units)
-        return Plan(shortlist, [place, self._step(panels, rounded, shortlist, rows)])
+        return Prepared(panels, rounded, Plan(shortlist, [place]))
 
 
 class ProductIndex(InvertedIndex):

@@ -184,11 +184,11 @@ class BitRows(NamedTuple):
 
     @method
     def fetch(self, row: int) -> None:
-        """Bits have no sieve, so they are read in order."""
+        _fetch(self.values, row)
 
     @method
     def lookahead(self) -> int:
-        return 0
+        return 4
 
 
 class SparseRows(NamedTuple):

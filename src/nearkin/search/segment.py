@@ -1,8 +1,9 @@
 """A fixed set of rows with its sieves: runs blocks of queries through a sieve and the collector, on all threads."""
 
 import threading
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nearkin.search.collect import Output, plan_collection
 from nearkin.search.duplicates import find_duplicates
 from nearkin.search.hits import Hits, allot, check_forecast, check_size, merge, scatter
 from nearkin.search.metrics import Metric
+from nearkin.search.partition import LEAF
 from nearkin.search.postings import InvertedIndex
 from nearkin.search.rows import DenseRows, Rows, SmallRows, frozen
 from nearkin.search.scan import Scan
@@ -27,12 +29,20 @@ _WORTH_A_THREAD = 1 << 22  # values compared
 _NO_PLACES = np.empty(0, np.int64)
 
 
-class _Search(NamedTuple):
+@dataclass(slots=True)
+class _Search:
     queries: Rows
     spec: QuerySpec
     span: slice
-    answer: Hits | None  # known in advance only if every query gets k rows
-    total: list[int]  # otherwise, its one item counts the hits so far
+    answer: Hits | None = None  # known in advance only if every query gets k rows
+    total: int = 0  # otherwise, the hits so far
+
+
+def _counts(pieces: list[tuple[Array, Output]], queries: int) -> Array:
+    counts = np.zeros(queries, np.int64)
+    for picks, found in pieces:
+        counts[picks] = found.counts
+    return counts
 
 
 def _for_function(rows: Rows) -> Array:
@@ -106,10 +116,11 @@ class Segment:
     def search_distinct(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Hits:
         """The same with each group of copies as one row."""
         count, values = self.distinct.shape[0], queries.values
+        grain = self._grain(queries.shape[0], spec, threads) if self._large_scan else count
         if (
             len(values) == 1
             and values.ndim == 2
-            and not (self._large_scan or self._metric.function or len(spec.among.keys))
+            and not (grain < count or self._metric.function or len(spec.among.keys))
             and isinstance(queries, DenseRows)
         ):
             if isinstance(spec.radius, np.ndarray):
@@ -122,8 +133,8 @@ class Segment:
         threads, whole = threads or usable_cores(), slice(0, count)
         if spec.among.listed:  # the span only says how long a list can be
             return self._search(queries, spec, slice(0, max(int((spec.among.high - spec.among.low).max()), 1)), threads)
-        if self._large_scan and queries.shape[0] < 4 * threads and not spec.ties:  # too few to share out
-            parts = batches(count, -(-count // (64 * threads)) * 64)
+        if grain < count and queries.shape[0] < 4 * threads and not spec.ties:  # too few to share out
+            parts = batches(count, -(-count // (grain * threads)) * grain)
             return merge(parallel_map(lambda part: self._search(queries, spec, part, threads), parts, threads), spec.k)
 
         def count_hits(picks: Array) -> Array:
@@ -133,6 +144,18 @@ class Segment:
             check_forecast(count_hits, queries.shape[0], count)
         return self._search(queries, spec, whole, threads)
 
+    def _grain(self, queries: int, spec: QuerySpec, threads: int | None) -> int:
+        """Threads may share out a large scan's rows by multiples of this."""
+        self._sieves.expect(queries, spec, threads)
+        cascade = self._sieves.cascade
+        return cascade.grain if cascade and self._sieves.suits_cascade(spec) else LEAF
+
+    def count_within(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Array:
+        if self.duplicates:
+            return self._ungrouped.count_within(queries, spec, threads)
+        search = _Search(queries, spec._replace(k=self.count, ordered=False, counted=True), slice(0, self.count))
+        return _counts(self._climb(search, threads or usable_cores()), queries.shape[0])
+
     def _search(self, queries: Rows, spec: QuerySpec, span: slice, threads: int) -> Hits:
         count, size = queries.shape[0], span.stop - span.start
         if spec.k > size:
@@ -140,10 +163,16 @@ class Segment:
         k, answer = spec.k, None
         if not spec.ragged:
             answer = Hits(np.arange(0, count * k + 1, k), np.empty(count * k, np.int64), np.empty(count * k))
-        search, pieces = _Search(queries, spec, span, answer, [0]), list[tuple[Array, Output]]()
+        pieces = self._climb(_Search(queries, spec, span, answer), threads)
+        return answer or self._assemble(pieces, count, threads)
+
+    def _climb(self, search: _Search, threads: int) -> list[tuple[Array, Output]]:
+        """Blocks of queries with their answers. A query that overflowed comes again in a later one."""
+        queries, spec, span, pieces = search.queries, search.spec, search.span, list[tuple[Array, Output]]()
+        count, size = queries.shape[0], span.stop - span.start
         order = self._sieves.first.visiting_order(queries, threads)
         waiting = np.arange(count) if order is None else order.astype(np.int64)
-        for sieve, capacity in self._sieves.ladder(spec, threads):
+        for sieve, capacity in self._sieves.ladder(spec, span, threads):
             blocks = self._blocks(waiting, sieve, capacity or size, threads)
             done = parallel_map(partial(self._answer, search, sieve, capacity), blocks, threads)
             pieces += zip(blocks, done, strict=True)
@@ -152,7 +181,7 @@ class Segment:
             )
             if not len(waiting):
                 break
-        return answer or self._assemble(pieces, count, threads)
+        return pieces
 
     def _blocks(self, queries: Array, sieve: Sieve, room: int, threads: int) -> list[Array]:
         """Equal blocks, of a number that the threads can share equally."""
@@ -178,9 +207,12 @@ class Segment:
         self._work.measured += measured
         if answer:
             return found
+        if spec.counted:
+            sure = shortlist.tally.counts if shortlist.tally else 0
+            return Output(np.empty(0), _NO_PLACES, _NO_PLACES, np.where(counts == OVERFLOWED, counts, counts + sure))
         kept = int(counts.clip(0).sum())
-        search.total[0] += kept
-        check_size(search.total[0])
+        search.total += kept
+        check_size(search.total)
         return found._replace(distances=found.distances[:kept].copy(), rows=found.rows[:kept].astype(np.int32))
 
     def _given(self, queries: Rows, span: slice) -> tuple[Rows, Rows]:
@@ -196,10 +228,7 @@ class Segment:
         return DenseRows(frozen(np.arange(count, dtype=np.float64)[:, None].copy())), DenseRows(frozen(table))
 
     def _assemble(self, pieces: list[tuple[Array, Output]], count: int, threads: int) -> Hits:
-        counts = np.zeros(count, np.int64)
-        for picks, found in pieces:  # a query that overflowed comes again later
-            counts[picks] = found.counts
-        hits = allot(counts)
+        hits = allot(_counts(pieces, count))
         parallel_map(
             lambda piece: scatter(piece[1].rows, piece[1].distances, piece[1].counts, piece[0], hits),
             pieces,

@@ -1,11 +1,13 @@
 """An index's rows at one moment, as segments that shrink from first to last (Bentley and Saxe's logarithmic method)."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
+from nearkin.compiled.threads import batches, parallel_map
 from nearkin.errors import InputError
 from nearkin.search.filters import BARRED, Filter
 from nearkin.search.hits import Hits, concatenate, merge, without_own
@@ -15,7 +17,8 @@ from nearkin.search.segment import Segment
 from nearkin.search.shortlist import QuerySpec
 
 _MOST_REMOVED = 0.25  # of a segment's rows, before it is rebuilt without them
-_FIRST_BLOCK, _HITS_IN_A_BLOCK = 64, 1 << 21
+_FIRST_BLOCK, _HITS_IN_A_BLOCK = 64, 1 << 18
+Result = TypeVar("Result")
 
 
 class Part(NamedTuple):
@@ -52,7 +55,8 @@ class Part(NamedTuple):
     def search(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Hits:
         if len(spec.among.keys):
             keys = spec.among.keys[self.span]
-            keys = keys if self.barred is None else np.where(self.barred == BARRED, BARRED, keys)
+            if self.barred is not None:
+                keys = np.where(self.barred == BARRED, False if keys.dtype == bool else BARRED, keys)
             hits = search_filtered(self.segment, queries, spec._replace(among=spec.among._replace(keys=keys)), threads)
         else:
             spec = spec if self.barred is None else spec._replace(among=Filter.for_all(self.barred))
@@ -137,18 +141,45 @@ class Segments:
             [part.search(queries, spec, threads) for part in self.parts] or [Hits.none(queries.shape[0])], spec.k
         )
 
+    def count_within(self, queries: Rows, spec: QuerySpec, threads: int | None) -> Array:
+        """For a search with no filter."""
+        counts = np.zeros(queries.shape[0], np.int64)
+        for part in self.parts:
+            among = spec.among if part.barred is None else Filter.for_all(part.barred)
+            counts += part.segment.count_within(queries, spec._replace(among=among), threads)
+        return counts
+
+    def count_others(self, spec: QuerySpec, threads: int | None) -> Array:
+        """The same for the stored rows as queries. Under some metrics a row is not within reach of itself."""
+        blocks, done = [np.empty(0, np.int64)], 0
+        for part in self.parts:
+            rows, numbers = part.contents()
+            ours, places = spec.take(slice(done, done := done + len(numbers))), np.arange(len(numbers))
+            itself = ours._replace(among=Filter(part.places(numbers), places, places + 1, listed=True))
+            found = part.segment.search(queries := decoded(rows), itself, threads)
+            blocks.append(self.count_within(queries, ours, threads) - np.diff(found.offsets))
+        return np.concatenate(blocks)
+
     def _others(self, rows: Rows, numbers: Array, spec: QuerySpec, threads: int | None) -> Hits:
         return without_own(self.search(rows, spec._replace(k=spec.k + 1), threads), spec.k, numbers)
 
-    def search_blocks(self, queries: Rows | None, spec: QuerySpec, threads: int | None) -> Iterator[tuple[slice, Hits]]:
-        """The same for a run of the queries at a time, in bounded memory."""
+    def map_blocks(
+        self, queries: Rows | None, spec: QuerySpec, threads: int | None, reduce: Callable[[slice, Hits], Result]
+    ) -> list[Result]:
+        """In bounded memory: `reduce` gets a run of the queries at a time with their hits, on any thread."""
         numbers = self.numbers() if queries is None else np.arange(queries.shape[0])
-        start, size = 0, min(_FIRST_BLOCK, 1 + 8 * _HITS_IN_A_BLOCK // (self.count + 1))
-        while start < len(numbers):
-            span = slice(start, start := min(start + size, len(numbers)))
-            if queries is None:
-                hits = self._others(self.take(numbers[span]), numbers[span], spec.take(span), threads)
-            else:
-                hits = self.search(queries.take(span), spec.take(span), threads)
-            yield span, hits
-            size = 1 + min(8 * size, _HITS_IN_A_BLOCK * size // (len(hits.rows) + 1))
+
+        def run(share: slice) -> list[Result]:
+            start, size, results = share.start, min(_FIRST_BLOCK, 1 + 8 * _HITS_IN_A_BLOCK // (self.count + 1)), []
+            while start < share.stop:
+                span = slice(start, start := min(start + size, share.stop))
+                if queries is None:
+                    hits = self._others(self.take(numbers[span]), numbers[span], spec.take(span), 1)
+                else:
+                    hits = self.search(queries.take(span), spec.take(span), 1)
+                results.append(reduce(span, hits))
+                size = 1 + min(8 * size, _HITS_IN_A_BLOCK * size // (len(hits.rows) + 1))
+            return results
+
+        shares = batches(len(numbers), len(numbers) // (2 * (threads or usable_cores())) + _FIRST_BLOCK // 8)
+        return [result for results in parallel_map(run, shares, threads) for result in results]

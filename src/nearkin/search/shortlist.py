@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array, Step, helper
-from nearkin.compiled.vectors import Vector, aligned, count_true, load, store_compressed
+from nearkin.compiled.vectors import Vector, aligned, count_true, item, load, store_compressed
 from nearkin.search.filters import NO_FILTER, Filter, allows
-from nearkin.search.normaliser import ErrorBounds
+from nearkin.search.normaliser import ROUNDOFF, ErrorBounds
 from nearkin.search.select import LANES, kth_or_more, load_padded
 
 ALL = 1 << 62  # in place of k
@@ -38,6 +38,7 @@ class QuerySpec(NamedTuple):
     pooled: float | None = None
     among: Filter = NO_FILTER
     ordered: bool = True
+    counted: bool = False  # only the number of rows within the radius is wanted
 
     def take(self, queries: Array | slice) -> "QuerySpec":
         spec = self if not len(self.among.keys) else self._replace(among=self.among.take(queries))
@@ -46,12 +47,23 @@ class QuerySpec(NamedTuple):
     @property
     def ragged(self) -> bool:
         """Whether queries can have different numbers of neighbours."""
-        return bool(self.ties or len(self.among.keys)) or isinstance(self.radius, np.ndarray) or self.radius < np.inf
+        return bool(self.ties or self.counted or len(self.among.keys)) or self.has_radius
+
+    @property
+    def has_radius(self) -> bool:
+        return isinstance(self.radius, np.ndarray) or self.radius < np.inf
 
     @property
     def everything(self) -> bool:
         """Whether only the radius limits the rows."""
         return self.k >= ALL
+
+
+class Tally(NamedTuple):
+    """The rows that are surely within each query's radius, which need not be measured if they are only counted."""
+
+    sure: Array  # the largest upper bound that such a row can have
+    counts: Array
 
 
 class Shortlist(NamedTuple):
@@ -66,6 +78,7 @@ class Shortlist(NamedTuple):
     rows: Array
     among: Filter | None
     ordered: bool
+    tally: Tally | None
     units: Array | None = None  # for the inner product, a further factor on each query's distances
 
 
@@ -93,6 +106,7 @@ def make_shortlist(spec: QuerySpec, bounds: ErrorBounds, slack: Array, capacity:
     low, high, rows = np.asarray(memory[:size]).reshape(3, count, stride)
     radius = np.empty(count)
     radius[:] = spec.radius
+    tallied = spec.counted and bounds.two_sided and not len(spec.among.keys)
     return Shortlist(
         spec.k,
         spec.ties,
@@ -105,6 +119,7 @@ def make_shortlist(spec: QuerySpec, bounds: ErrorBounds, slack: Array, capacity:
         rows.view(np.int32),
         spec.among if len(spec.among.keys) else None,
         spec.ordered,
+        Tally(np.empty(count, np.float32), np.zeros(count, np.int64)) if tallied else None,
     )
 
 
@@ -129,11 +144,37 @@ def _scale(bounds: ErrorBounds, units: Array | None, query: int) -> float:
 
 
 @helper
+def _span(shortlist: Shortlist, query: int, distance: float) -> float:
+    """A distance by the metric, in the sieve's units."""
+    bounds = shortlist.bounds
+    return (math.sqrt(bounds.squared * distance) if bounds.squared else distance) * _scale(
+        bounds, shortlist.units, query
+    )
+
+
+@helper
 def reach_for(shortlist: Shortlist, query: int, distance: float) -> np.float32:
     """The reach that keeps every row within this distance by the metric."""
-    bounds = shortlist.bounds
-    span = math.sqrt(bounds.squared * distance) if bounds.squared else distance
-    return _widen(bounds, span * _scale(bounds, shortlist.units, query), shortlist.slack[query] / 2)
+    return _widen(shortlist.bounds, _span(shortlist, query, distance), shortlist.slack[query] / 2)
+
+
+@helper
+def _begin_tally(shortlist: Shortlist, tally: Tally | None, query: int) -> None:
+    if tally is None:
+        return
+    sure = _span(shortlist, query, shortlist.radius[query]) / shortlist.bounds.growth - shortlist.slack[query]
+    known = abs(shortlist.state[query].reach) < shortlist.bounds.far
+    tally.sure[query], tally.counts[query] = sure - abs(sure) * 2 * ROUNDOFF if known else -np.inf, 0
+
+
+@helper
+def _doubtful(tally: Tally | None, query: int, mask: Vector, high: Vector) -> Vector:
+    """Counts the others."""
+    if tally is None:
+        return mask
+    sure = mask & (high < item(tally.sure, query))
+    tally.counts[query] += count_true(sure)
+    return mask ^ sure
 
 
 @helper
@@ -141,6 +182,7 @@ def begin(shortlist: Shortlist, query: int) -> None:
     state = shortlist.state[query]
     state.count, state.limit = 0, min(shortlist.k, shortlist.rows.shape[1] - _SPARE)
     state.reach, state.pivot = reach_for(shortlist, query, shortlist.radius[query]), np.inf
+    _begin_tally(shortlist, shortlist.tally, query)
 
 
 @helper
@@ -170,8 +212,14 @@ def _keep_allowed(shortlist: Shortlist, among: Filter | None, query: int, first:
 def offer(shortlist: Shortlist, query: int, mask: Vector, low: Vector, high: Vector, rows: Vector) -> None:
     """Admit those that the filter allows. So the others never shrink the reach, and the answer stays exact."""
     first = shortlist.state[query].count
-    admit(shortlist, query, mask, low, high, rows)
+    admit(shortlist, query, _doubtful(shortlist.tally, query, mask, high), low, high, rows)
     _keep_allowed(shortlist, shortlist.among, query, first)
+
+
+@helper
+def give_up(shortlist: Shortlist, query: int) -> None:
+    """Leave the query to the next sieve. No row is within a reach of NaN."""
+    shortlist.state[query].count, shortlist.state[query].reach = OVERFLOWED, np.nan
 
 
 @helper
@@ -188,4 +236,4 @@ def tighten(shortlist: Shortlist, query: int) -> None:
             admit(shortlist, query, low <= state.reach, low, high, load(shortlist.rows, at, LANES))
     state.limit = min(max(state.count + state.count // 2 + 4, k), stride - _SPARE)
     if state.count + state.count // 8 >= stride - _SPARE:
-        state.count, state.reach = OVERFLOWED, np.nan
+        give_up(shortlist, query)

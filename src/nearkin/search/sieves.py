@@ -1,13 +1,17 @@
 """Which sieve to use, and what to fall back on when a query's shortlist overflows."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
+from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
 from nearkin.compiled.target import BYTE_DOT
+from nearkin.search.cascade import ROWS_A_NEIGHBOUR, Cascade
+from nearkin.search.components import batch_cost, choose_axes, queries_to_pay
 from nearkin.search.distances import InnerProduct
 from nearkin.search.metrics import Metric
 from nearkin.search.normaliser import Normaliser, sample
@@ -16,8 +20,9 @@ from nearkin.search.panels import MOST_BYTE_COLUMNS, Float32Panels, Int8Asymmetr
 from nearkin.search.partition import LEAF
 from nearkin.search.postings import InvertedIndex
 from nearkin.search.products import ProductIndex, ProductScan
+from nearkin.search.ratios import RatioScan
 from nearkin.search.rows import DenseRows, Rows, SparseRows
-from nearkin.search.scan import Scan
+from nearkin.search.scan import NormScan, Scan
 from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, every_row
 from nearkin.search.tree import Tree
 
@@ -59,11 +64,15 @@ class Sieves:
         self._precise: Scan | None = None
         self._bytes, self._finer = False, Int8AsymmetricPanels if low_memory else Float32Panels
         self.first: Sieve
+        self.cascade: Cascade | None = None
+        self._unpaid = math.inf  # queries until a cascade is tried
         products = isinstance(metric.formula, InnerProduct)
         if metric.reduction and isinstance(rows, SparseRows) and InvertedIndex.serves(metric):
             self.first = (ProductIndex if products else InvertedIndex)(metric, metric.reduction, rows)
-        elif not metric.reduction or isinstance(rows, SparseRows) or (method == "auto" and self._count <= LEAF // 2):
+        elif isinstance(rows, SparseRows) or (method == "auto" and self._count <= LEAF // 2):
             self.first = NoSieve()
+        elif not metric.reduction:
+            self.first = RatioScan.build(metric.formula, rows, threads, low_memory) or NoSieve()
         elif products:
             self.first = (
                 ProductScan(metric.reduction, rows, threads) if rows.shape[1] <= MOST_BYTE_COLUMNS else NoSieve()
@@ -72,18 +81,35 @@ class Sieves:
             self._normaliser = normaliser = Normaliser(metric.reduction, rows)
             self._bytes = isinstance(metric.reduction.norm, L2) and normaliser.width <= MOST_BYTE_COLUMNS
             self.first = self._choose(normaliser, rows, method, threads)
+        if isinstance(self.first, Scan) and (self._bytes or products) and not low_memory:
+            self._unpaid = queries_to_pay(self._count, rows.shape[1])
 
-    def ladder(self, spec: QuerySpec, threads: int) -> Iterator[tuple[Sieve, int]]:
-        """Sieves and shortlist capacities to try in turn. The last never overflows."""
+    def expect(self, queries: int, spec: QuerySpec, threads: int | None) -> None:
+        """Builds the cascade once the queries have paid for it, if the rows suit one."""
+        if self._unpaid < math.inf and self.suits_cascade(spec):
+            self._unpaid -= batch_cost(queries)
+            if self._unpaid <= 0:
+                self._unpaid = math.inf
+                assert isinstance(self.first, Scan)
+                if axes := choose_axes(self.first, self._rows):
+                    self.cascade = Cascade(self.first, self._count, axes, threads or usable_cores())
+
+    def suits_cascade(self, spec: QuerySpec) -> bool:
+        return not spec.among.listed and (spec.has_radius or spec.k * ROWS_A_NEIGHBOUR <= self._count)
+
+    def ladder(self, spec: QuerySpec, span: slice, threads: int) -> Iterator[tuple[Sieve, int]]:
+        """Sieves and shortlist capacities to try in turn on a span of the rows. The last never overflows."""
         sieve = NoSieve() if spec.among.listed else self.first
         capacity = sieve.room + (2 * spec.k if spec.k < self._count else 0)
+        if self.cascade and self.suits_cascade(spec) and self.cascade.serves(span):
+            yield self.cascade, capacity
         while not isinstance(sieve, NoSieve):
             yield sieve, capacity
             if 8 * capacity > self._count:
                 break
             if self._bytes and isinstance(sieve, Scan) and 256 * capacity > self._count:  # bytes are too coarse here
                 assert self._normaliser
-                sieve = self._precise or Scan(
+                sieve = self._precise or NormScan(
                     self._normaliser, self._finer.build(self._normaliser, self._rows, threads)
                 )
                 self._precise = sieve
@@ -94,8 +120,10 @@ class Sieves:
         """By the work counted for a few stored rows as queries."""
 
         def build_scan() -> Scan:
-            return Scan(normaliser, (Int8Panels if self._bytes else self._finer).build(normaliser, rows, threads))
+            return NormScan(normaliser, (Int8Panels if self._bytes else self._finer).build(normaliser, rows, threads))
 
+        if normaliser.reduction.box is not None:  # only its walk can wrap
+            return Tree(normaliser, rows, threads)
         if method == "scan" or (
             method == "auto" and self._finer is Int8AsymmetricPanels and normaliser.width > _NARROW // 2
         ):

@@ -16,7 +16,7 @@ class SingleQueryPlan:
         self.spec, self.query, self._uses = spec, np.empty_like(example), 0
         count, queries = rows.shape[0], DenseRows(frozen(self.query))
         spec = spec._replace(k=min(spec.k, count))
-        sieve, capacity = next(sieves.ladder(spec, 1))
+        sieve, capacity = next(sieves.ladder(spec, slice(0, count), 1))
         self._plan = sieve.plan(queries, spec, capacity, slice(0, count))
         room = self._plan.shortlist.rows.shape[1] or (count if spec.ragged else spec.k)
         self._offsets = np.zeros(2, np.int64)

@@ -9,16 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, kernel
+from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.compiled.threads import parallel_map
 from nearkin.compiled.vectors import (
+    Vector,
     bits,
     greatest,
     item,
     lane_numbers,
     least,
     load,
+    magnitude,
     maximum,
+    minimum,
     reinterpret,
     splat,
     store,
@@ -43,6 +46,15 @@ class _Nodes(NamedTuple):
     first_child: Array
     leaves: Array  # (leaves, columns, LEAF)
     order: Array  # the row in each place of the leaves
+    periods: Array | None
+
+
+@helper
+def _around(diff: Vector, farthest: Vector, periods: Array | None, column: int) -> Vector:
+    """The way across the edge of a periodic box, which meets the farthest point first, if that is shorter."""
+    if periods is None:  # settled when compiling, so it costs nothing
+        return diff
+    return minimum(magnitude(farthest) * -1 + item(periods, column), magnitude(diff))
 
 
 @kernel
@@ -72,7 +84,9 @@ def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, stack: Array) -> i
                 for column in range(width):
                     at, value = (node * 2 * width + column) * FAN, item(points, query * width + column)
                     low, high = load(nodes.boxes, at, FAN), load(nodes.boxes, at + width * FAN, FAN)
-                    box_keys = norm.step(box_keys, maximum(zero, maximum(low - value, splat(value, FAN) - high)))
+                    below, above = low - value, splat(value, FAN) - high
+                    gap = _around(maximum(zero, maximum(below, above)), minimum(below, above), nodes.periods, column)
+                    box_keys = norm.step(box_keys, gap)
                 depth += 1
                 store(stack, depth * FAN, (reinterpret(box_keys, np.int32) & (_VISITED & -FAN)) | lane_numbers(FAN))
                 stack[_DEPTH * FAN + depth] = item(nodes.first_child, node)
@@ -80,7 +94,8 @@ def _walk(nodes: _Nodes, points: Array, shortlist: Shortlist, stack: Array) -> i
                 keys = splat(np.float32(0), LEAF)
                 for column in range(width):
                     values = load(nodes.leaves, ((node - inner) * width + column) * LEAF, LEAF)
-                    keys = norm.step(keys, values - item(points, query * width + column))
+                    diff = values - item(points, query * width + column)
+                    keys = norm.step(keys, _around(diff, diff, nodes.periods, column))
                 inside = keys <= norm.key(state.reach)
                 if bits(inside):
                     distance = norm.root(keys)
@@ -133,7 +148,7 @@ class Tree:
             _bound(leaves[ours], boxes[ours])
 
         parallel_map(fill, normaliser.chunks(count), threads)
-        self._nodes = _Nodes(normaliser.reduction.norm, *_inner_nodes(boxes), leaves, order)
+        self._nodes = _Nodes(normaliser.reduction.norm, *_inner_nodes(boxes), leaves, order, normaliser.periods)
 
     def visiting_order(self, queries: DenseRows, threads: int) -> Array | None:
         """Nearby queries in turn, so that they find their leaves in the cache."""
