@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A forced OpenBLAS kernel would slow the peers, so benchmarks run without one.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-arm test-arm-short lint bench bench-avx2 bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index
+.PHONY: demo test test-arm test-arm-short lint bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index
 
 demo: .venv/.base
 	$(BIN)/nearkin demo
@@ -31,6 +31,9 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	$(BENCH).search --data $(DATA)/vectors $(ARGS)
+
+bench-approximate: .venv/.bench
+	$(BENCH).approximate $(DATA)/embeddings $(ARGS)
 
 bench-avx2: .venv/.bench
 	$(BENCH).search --data $(DATA)/vectors --avx2 $(ARGS)

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from threadpoolctl import threadpool_info
+
 from benchmarks.contenders import CORES
 
 
@@ -15,6 +17,10 @@ def hardware():
     name, family = (re.search(rf"^{field}\s*: (.*)", text, re.MULTILINE) for field in ("model name", "cpu family"))
     cpu = f"{name[1]} (family {family[1]})" if name and family else platform.processor()
     return f"{CORES} cores of {cpu}, {platform.system()}, Python {platform.python_version()}"
+
+
+def blas_kernels():
+    return sorted({pool["architecture"] for pool in threadpool_info() if pool.get("architecture")})
 
 
 def memory(field):

@@ -1,6 +1,7 @@
 """Fit + query through `nearkin.Index`, against each peer at its best: `python -m benchmarks.search --help`."""
 
 import argparse
+import contextlib
 import json
 import os
 import pickle
@@ -49,8 +50,11 @@ def contest(problem, avx2, forced):
         path = Path(folder, "problem")
         path.write_bytes(pickle.dumps((problem, truth_for(problem))))
         for name in [name for name in CONTENDERS if forced or name != "nearkin, forced"]:
+            with contextlib.suppress(ImportError):  # the trial reports it
+                if not CONTENDERS[name](problem):
+                    continue
             # A peer whose pilot run shows it far behind another is only estimated.
-            limit = 2.5 * min((seconds(results[peer]) for peer in PEERS if "fit" in results.get(peer, {})), default=4)
+            limit = 2.5 * min((seconds(results[peer]) for peer in PEERS if "fit" in results.get(peer, {})), default=2)
             command = [sys.executable, "-m", "benchmarks.trial", path, name, str(limit)]
             done = subprocess.run(command, env=environment(name, avx2), stdout=subprocess.PIPE, text=True, check=True)
             if result := json.loads(done.stdout.splitlines()[-1]):

@@ -6,13 +6,11 @@ import sys
 import time
 from pathlib import Path
 
-from threadpoolctl import threadpool_info
-
 from benchmarks.contenders import CONTENDERS
-from benchmarks.machine import forget_peak, memory
+from benchmarks.machine import blas_kernels, forget_peak, memory
 from benchmarks.truth import wrong_share
 
-RUNS, PATIENCE = 9, 1.0  # best of up to this many runs, begun within this many seconds
+RUNS, PATIENCE = 9, 0.7  # best of up to this many runs, begun within this many seconds
 
 
 def run(setting, problem, queries):
@@ -62,8 +60,7 @@ def main(path, contender, limit):
         result |= {"setting": name, "memory": memory("VmHWM") - idle}
         best = min(best or result, result, key=lambda result: result["fit"] + result["query"])
         limit = min(limit, 2 * (best["fit"] + best["query"]))
-    kernels = sorted({pool["architecture"] for pool in threadpool_info() if pool.get("architecture")})
-    return best and best | {"kernels": kernels}
+    return best and best | {"kernels": blas_kernels()}
 
 
 if __name__ == "__main__":

@@ -2,12 +2,12 @@
 
 import numpy as np
 import scipy.sparse
-from scipy.spatial.distance import cdist
-from scipy.special import logsumexp
-from sklearn.metrics import pairwise_distances
 
 
 def _distances(problem, query, rows):
+    from scipy.spatial.distance import cdist  # not in each contender's process, which only checks answers
+    from sklearn.metrics import pairwise_distances
+
     if problem.packed:
         different = np.bitwise_count(rows ^ query).sum(axis=1)
         return different if problem.metric == "hamming" else different / np.bitwise_count(rows | query).sum(axis=1)
@@ -29,7 +29,7 @@ def truth_for(problem):
         distances = _distances(problem, queries[query : query + 1], rows)
         if problem.question == "density":
             volume = len(rows) * (2 * np.pi * problem.radius**2) ** (rows.shape[1] / 2)
-            truth[query] = logsumexp(-((distances / problem.radius) ** 2) / 2) - np.log(volume)
+            truth[query] = np.logaddexp.reduce(-((distances / problem.radius) ** 2) / 2) - np.log(volume)
             continue
         if problem.filtered:
             allowed = problem.keys[0] == problem.keys[1][query] if problem.keys else problem.mask

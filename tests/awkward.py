@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from nearkin.search.cascade import Cascade
+from nearkin.search.heads import Axes
+
 
 def _far_row(random, shape):
     data = random.normal(size=shape)
@@ -54,6 +57,23 @@ def make(kind, rows, columns, seed=0, queries=20):
     """Stored rows and queries, of which the first three are stored too."""
     data = KINDS[kind](np.random.default_rng(seed), (rows + queries, columns))
     return data[:rows], np.concatenate([data[:3], data[rows:]])
+
+
+def embeddings(random, rows, columns):
+    """Clustered, with a spectrum that fades, in a random basis."""
+    points = random.normal(size=(300, columns))[random.integers(300, size=rows)] + random.normal(size=(rows, columns))
+    return (points / np.arange(5, columns + 5) @ np.linalg.qr(random.normal(size=(columns, columns)))[0]).astype("f")
+
+
+def cascading(index, directions):
+    """Gives an index that scans bytes a cascade on these axes, whether or not it would pay."""
+    segment = index._segments.parts[0].segment
+    sieves, count = segment._sieves, segment.distinct.shape[0]
+    if count >= 64:
+        width = 4 * sieves.first.panels.words.shape[1]
+        axes = Axes.of(np.pad(directions, [(0, 0), (0, width - directions.shape[1])]).astype(np.float32))
+        sieves.cascade = Cascade(sieves.first, count, axes, 1)
+    return index
 
 
 def unfiltered(index, queries):

@@ -31,7 +31,7 @@ def test_a_model_and_an_index_show_only_what_users_call():
     assert public(nearkin.Index([[1.0]])) == {
         "query",
         "within",
-        "within_blocks",
+        "map_within",
         "count",
         "pairs",
         "add",

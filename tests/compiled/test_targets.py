@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import scipy.sparse
 from awkward import KINDS, make
@@ -21,7 +22,13 @@ SIEVES = ("euclidean", "tree"), ("euclidean", "scan")
 
 def short_problems():
     kinds = ((kind, [values.astype(float) for values in make(kind, 3000, 21)]) for kind in KINDS)
-    return {f"{kind} {sieve}": (*data, *sieve) for kind, data in kinds for sieve in SIEVES}
+    problems = {f"{kind} {sieve}": (*data, *sieve) for kind, data in kinds for sieve in SIEVES}
+    X, Q = make("normal", 3000, 150)
+    fading = 1 / np.arange(1, 151)
+    return problems | {
+        "cascade": (X * fading, Q * fading, "euclidean", "cascade"),
+        "bits": (X > 0, Q > 0, "jaccard", "auto"),
+    }
 
 
 def all_problems():

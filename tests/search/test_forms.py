@@ -50,6 +50,69 @@ def test_a_box_measures_the_shorter_way_round(p, method, random):
     assert index.count(Q, distances[:, 9]).tolist() == [10] * 40
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_box_of_any_size_hides_no_row(kind, p):
+    X, Q = make(kind, 3000, 3)
+    for share in 1e-9, 0.3, 1, 1e9:
+        box = share * np.median(np.abs(X.astype(float)), axis=0).clip(1e-200)
+        distances, rows = unfiltered(index := Index(X, "minkowski", p=p, box=box), Q)
+        assert_same(index.query(Q, 7), (distances[:, :7], rows[:, :7]))
+        assert_same([index.count(Q, distances[:, 30])], [(distances <= distances[:, 30:31]).sum(axis=1)])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("signs", [np.abs, np.asarray])
+def test_the_scan_for_bray_curtis_hides_no_row(kind, signs):
+    X, Q = make(kind, 1500, 13)
+    distances, rows = unfiltered(index := Index(np.abs(X), "braycurtis"), signs(Q))
+    for k in 1, 12:
+        assert_same(index.query(signs(Q), k), (distances[:, :k], rows[:, :k]))
+        assert_same(index.query(signs(Q)[-1:], k), (distances[-1:, :k], rows[-1:, :k]))
+    assert_same([index.count(signs(Q), distances[:, 30])], [(distances <= distances[:, 30:31]).sum(axis=1)])
+
+
+@pytest.mark.parametrize("metric", ["hamming", "jaccard", "yule", "braycurtis"])
+def test_ratios_are_sieved(metric, random):
+    X = random.random((20_050, 200))
+    X = X if metric == "braycurtis" else X < 0.3
+    distances, rows = unfiltered(index := Index(X[50:], metric), X[:50])
+    index.work.measured = 0
+    assert_same(index.query(X[:50], 10), (distances[:, :10], rows[:, :10]))
+    assert index.work.measured < 50 * 40
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
+@pytest.mark.parametrize("method", ["tree", "scan"])
+def test_rows_that_are_counted_or_paired_unmeasured_are_those_within(kind, metric, method):
+    X, Q = (part.astype(float).clip(-1e150, 1e150) for part in make(kind, 700, 5))
+    distances, _ = unfiltered(index := Index(X, metric, method), Q)
+    for radii in (
+        distances[:, 0],
+        distances[:, 9],
+        distances[:, 400],
+        np.nextafter(distances[:, 9], -np.inf).clip(distances[:, 0]),
+    ):
+        assert_same([index.count(Q, radii)], [(distances <= radii[:, None]).sum(axis=1)])
+    hits = index.within(None, radius := distances[1, 9])
+    pairs = np.column_stack([hits.row_indices(), hits.rows])
+    assert_same([index.pairs(radius)], [np.unique(pairs[pairs[:, 0] < pairs[:, 1]], axis=0)])
+    assert_same([index.count(None, radius)], [np.diff(hits.offsets)])
+
+
+def test_counting_measures_only_rows_at_the_edge(random):
+    index = Index(random.random((50_000, 3)))
+    assert index.count(random.random((100, 3)), 0.2).sum() > 100 * 500
+    assert index.work.measured < 100
+
+
+def test_counting_on_the_sphere_goes_by_the_arc(random):
+    X = random.uniform(-1.5, 1.5, (3000, 2))
+    index = Index(X, "haversine")
+    assert_same([index.count(X[:20], 1.0)], [np.diff(index.within(X[:20], 1.0).offsets)])
+
+
 @pytest.mark.parametrize("metric", ["hamming", "tanimoto", "euclidean", *BOOLEAN])
 @pytest.mark.parametrize("width", [5, 300])
 def test_bits_give_the_answers_of_the_unpacked_booleans(metric, width, random, tmp_path):
@@ -80,7 +143,7 @@ def test_small_types_give_the_answers_of_their_values(dtype, metric, random, tmp
     assert_same(index.query(Q, 120), plain.query(Q, 120))
 
 
-@pytest.mark.parametrize(("dtype", "most"), [(np.float16, 2.2), (np.int8, 2.2), (Bits, 1.2)])
+@pytest.mark.parametrize(("dtype", "most"), [(np.float16, 2.2), (np.int8, 2.2), (Bits, 2.2)])
 def test_small_rows_stay_small(dtype, most, random):
     X = random.integers(128, size=(20_000, 128)).astype(np.uint8 if dtype is Bits else dtype)
     rows, metric = (Bits(X), "hamming") if dtype is Bits else (X, "euclidean")

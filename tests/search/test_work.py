@@ -1,6 +1,7 @@
 """Pruning, checked by counting work instead of by the clock."""
 
 import pytest
+import scipy.sparse
 
 from nearkin import Index
 from nearkin.search import segment
@@ -10,7 +11,7 @@ def work(X, Q, k=10, **settings):
     """Rows sifted and rows measured, for each query."""
     index = Index(X, **settings)
     index.query(Q, k)
-    return index.work.sifted / len(Q), index.work.measured / len(Q)
+    return index.work.sifted / Q.shape[0], index.work.measured / Q.shape[0]
 
 
 def test_the_tree_skips_nearly_all_rows_in_few_columns(random):
@@ -54,3 +55,9 @@ def test_adding_rows_one_by_one_rebuilds_each_only_a_few_times(random, monkeypat
     for row in random.random((512, 1, 3)):
         index.add(row)
     assert sum(built[1:]) < 512 * 12
+
+
+def test_many_sparse_columns_do_not_blunt_the_postings(random):
+    X = scipy.sparse.random_array((3050, 200), density=0.2, rng=random, format="csr")
+    X.resize(3050, 1_000_000)
+    assert work(X[50:], X[:50], metric="cosine")[1] < 12

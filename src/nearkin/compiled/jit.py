@@ -1,4 +1,4 @@
-"""The three ways in which a Python function becomes machine code.
+"""The ways in which a Python function becomes machine code.
 
 Compiled code allocates nothing, never holds the GIL, and uses no fast-math. Each dtype, layout and read-only flag
 compiles anew, so callers normalise their arrays first.
@@ -11,17 +11,19 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy.typing as npt
+from numba.core.compiler import Compiler
 from numba.core.dispatcher import Dispatcher
 from numba.core.typing.templates import infer_getattr, make_overload_method_template
 from numba.extending import overload, register_jitable
 
 from nearkin.compiled.cache import KernelCache
+from nearkin.compiled.loops import Pipeline
 
 Array: TypeAlias = npt.NDArray[Any]
 Step: TypeAlias = Callable[[], Any]  # reads and writes arrays that were chosen in advance
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 _INLINED = _OPTIONS | {"forceinline": True}
 _methods: set[Any] = set()
 
@@ -43,6 +45,11 @@ def pinned(step: Step) -> Step:
 def helper(function: Function) -> Function:
     """Let kernels call a function."""
     return cast("Function", register_jitable(**_INLINED)(function))
+
+
+def unrolled(function: Function) -> Function:
+    """A helper with a long scalar loop, which LLVM may unroll."""
+    return cast("Function", register_jitable(**_INLINED | {"pipeline_class": Compiler})(function))
 
 
 def method(function: Function) -> Function:

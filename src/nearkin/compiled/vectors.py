@@ -22,7 +22,7 @@ Vector: TypeAlias = Any
 _Emit: TypeAlias = Callable[..., Any]
 
 _BIT, _I8, _I16, _I32, _I64 = (ir.IntType(width) for width in (1, 8, 16, 32, 64))
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
 # LLVM's own compress is trusted only where it is one instruction. With SVE it puts lanes in the wrong order.
 _COMPRESSED_LANES = 16 if "avx512f" in FEATURES else 8 if "avx2" in FEATURES else 1
 
@@ -39,13 +39,19 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
 
 
-def aligned(count: int, dtype: Any) -> Array:
-    """An uninitialised array that starts on a cache line."""
+def aligned(count: int, dtype: Any, boundary: int = _CACHE_LINE) -> Array:
+    """An uninitialised array in whole cache lines, or other units."""
     size = count * np.dtype(dtype).itemsize
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = np.empty(size + -size % boundary + boundary, np.uint8)
+    start = -raw.ctypes.data % boundary
     array: Array = raw[start : start + size].view(dtype)
     return array
+
+
+def paged(count: int, dtype: Any) -> Array:
+    """An uninitialised array, in huge pages if it would half fill one. Small pages cost more to map than to fill."""
+    large = 2 * count * np.dtype(dtype).itemsize >= _HUGE_PAGE
+    return aligned(count, dtype, _HUGE_PAGE) if large else np.empty(count, dtype)
 
 
 def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:

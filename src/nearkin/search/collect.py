@@ -10,7 +10,7 @@ from nearkin.compiled.vectors import count_true, item, load, prefetch, store_com
 from nearkin.search.filters import places, row_at
 from nearkin.search.rows import Rows
 from nearkin.search.select import LANES, load_padded, sort
-from nearkin.search.shortlist import EVERY_ROW, OVERFLOWED, QuerySpec, Shortlist, reach_for
+from nearkin.search.shortlist import EVERY_ROW, OVERFLOWED, QuerySpec, Shortlist, reach_for, surely_within
 
 _BATCH = 256
 
@@ -27,6 +27,7 @@ class Output(NamedTuple):
 class _Workspace(NamedTuple):
     distances: Array
     rows: Array
+    buckets: Array
     batch: Array
     scratch: Array
 
@@ -50,11 +51,38 @@ def _prepare(rows: Rows, shortlist: Shortlist, query: int, found: Output, ahead:
     """Start fetching what a query will read and write, which lies scattered in memory."""
     for at in range(min(shortlist.state[query].count, ahead)):
         rows.fetch(item(shortlist.rows, query * shortlist.rows.shape[1] + at))
-    if len(found.places):
+    if ahead and len(found.places):
         k = shortlist.k
         for at in range(0, min(k, 16) + 7, 8):
             prefetch(found.distances, item(found.places, query) * k + at)
             prefetch(found.rows, item(found.places, query) * k + at)
+
+
+@helper
+def _measure(
+    formula: Any, rows: Rows, queries: Rows, query: int, workspace: _Workspace, place: int, size: int, fetched: int
+) -> None:
+    """The distances of the batch go to `place`. Its rows from `fetched` on are asked for a group ahead."""
+    first, group = 0, rows.lookahead() if fetched < size else size
+    while first < size:
+        for at in range(fetched, min(first + 2 * group, size)):
+            rows.fetch(item(workspace.batch, at))
+        fetched = max(fetched, first + 2 * group)
+        for at in range(first, min(first + group, size)):
+            a, b = rows.pair(item(workspace.batch, at), queries, query, workspace.scratch)
+            workspace.distances[np.uint64(place + at)] = formula.distance(a, b)
+        first += group
+
+
+@helper
+def _keep_within(workspace: _Workspace, start: int, held: int, size: int, bound: float) -> tuple[float, int]:
+    """Of the batch just measured. Returns its largest distance, and the rows now held."""
+    farthest, first = -np.inf, start + held
+    for at in range(size):
+        distance, place = item(workspace.distances, first + at), np.uint64(start + held)
+        workspace.distances[place], workspace.rows[place] = distance, item(workspace.batch, at)
+        farthest, held = max(farthest, distance), held + (distance <= bound)
+    return farthest, held
 
 
 @kernel
@@ -73,16 +101,19 @@ def _collect(
     distances have not ruled out. With no shortlist, all rows come in turn, and those `held` are sorted and cut back to
     the `settled` k (and their ties) whenever they have doubled. Returns the number of distances measured.
     """
-    ahead = rows.lookahead()
+    ahead, before = rows.lookahead(), span
     k, ties, written, work = shortlist.k, max(shortlist.ties, 1.0), 0, 0
     for query in range(len(shortlist.state)):
         count, (first, last) = shortlist.state[query].count, places(shortlist.among, query, span)
-        batches = (
-            (last - first - 1) // _BATCH + 1 if count == EVERY_ROW else 0 if count == OVERFLOWED else 1 + (count > k)
-        )
-        if query + 1 < len(shortlist.state):
+        batches, trusting = 0 if count == OVERFLOWED else 1 + (count > k), count >= 0 and not shortlist.measured
+        if count == EVERY_ROW:
+            batches = (last - first - 1) // _BATCH + 1
+        elif trusting:
+            batches, shortlist.state[query].pivot = 2, surely_within(shortlist, query)
+        elif query + 1 < len(shortlist.state):
             _prepare(rows, shortlist, query + 1, found, ahead)
-        bound, start, held, settled = shortlist.radius[query], 0, 0, 0
+        cached = count == EVERY_ROW and (first, last) == before  # or the rows come in order
+        bound, start, held, settled, before = shortlist.radius[query], 0, 0, 0, (first, last)
         for step in range(batches):
             if count == EVERY_ROW:
                 size = 0
@@ -91,24 +122,18 @@ def _collect(
                     size += item(workspace.batch, size) >= 0
             else:
                 size = _choose(shortlist, query, workspace.batch, step == 0, reach_for(shortlist, query, bound))
-            farthest = -np.inf
-            for at in range(-ahead if step else 0, size):
-                if at + ahead < size and (count != EVERY_ROW or (first, last) != span):
-                    rows.fetch(item(workspace.batch, at + ahead))
-                if at >= 0:
-                    row = item(workspace.batch, at)
-                    a, b = rows.pair(row, queries, query, workspace.scratch)
-                    distance = formula.distance(a, b)
-                    farthest = max(farthest, distance)
-                    if distance <= bound:
-                        workspace.distances[np.uint64(start + held)] = distance
-                        workspace.rows[np.uint64(start + held)] = row
-                        held += 1
-            work += size
+            fetched = size if cached or not ahead else 0 if step or count == EVERY_ROW else ahead
+            if trusting and not step:
+                for at in range(size):
+                    workspace.distances[np.uint64(at)] = bound
+            else:
+                _measure(formula, rows, queries, query, workspace, start + held, size, fetched)
+                work += size
+            farthest, held = _keep_within(workspace, start, held, size, bound)
             if size >= k:
                 bound = min(bound, farthest * ties)
             if shortlist.ordered and (step == batches - 1 or (count == EVERY_ROW and held >= 2 * settled + k)):
-                start = sort(workspace.distances, workspace.rows, start, held)
+                start = sort(workspace.distances, workspace.rows, workspace.buckets, start, held)
                 settled = min(held, k)
                 if held >= k:
                     bound = min(bound, workspace.distances[start + k - 1] * ties)
@@ -118,8 +143,8 @@ def _collect(
         if len(found.places):
             written = found.places[query] * k
         for at in range(held):
-            found.distances[written + at] = item(workspace.distances, start + at)
-            found.rows[written + at] = item(workspace.rows, start + at)
+            found.distances[np.uint64(written + at)] = item(workspace.distances, start + at)
+            found.rows[np.uint64(written + at)] = item(workspace.rows, start + at)
         found.counts[query] = OVERFLOWED if count == OVERFLOWED else held
         written += held
     return work
@@ -133,6 +158,10 @@ def plan_collection(
     most = batch or (span.stop - span.start if spec.ragged else 3 * spec.k + _BATCH)
     room = 2 * (most + 2 * LANES)
     workspace = _Workspace(
-        np.empty(room), np.empty(room, np.int32), np.empty(batch or _BATCH, np.int32), np.empty(rows.room)
+        np.empty(room),
+        np.empty(room, np.int32),
+        np.empty(room // 2, np.int32),
+        np.empty(batch or _BATCH, np.int32),
+        np.empty(rows.room),
     )
     return partial(_collect, formula, rows, (span.start, span.stop), queries, shortlist, workspace, found)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array, kernel
-from nearkin.compiled.vectors import item
+from nearkin.compiled.vectors import item, paged
 from nearkin.errors import InputError
 from nearkin.search.select import LANES, sort
 
@@ -118,7 +118,7 @@ def allot(counts: Array) -> Hits:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     check_size(offsets[-1])
-    return Hits(offsets, np.empty(offsets[-1], np.int64), np.empty(offsets[-1]))
+    return Hits(offsets, paged(offsets[-1], np.int64), paged(offsets[-1], float))
 
 
 @kernel
@@ -126,8 +126,12 @@ def scatter(rows: Array, distances: Array, counts: Array, queries: Array, into: 
     """Copy lists that follow one another to the places of their queries."""
     source = 0
     for at in range(len(queries)):
-        for target in range(into.offsets[queries[at]], into.offsets[queries[at]] + counts[at]):
-            into.rows[target], into.distances[target] = rows[source], distances[source]
+        start = into.offsets[queries[at]]
+        for target in range(start, start + counts[at]):
+            into.rows[np.uint64(target)], into.distances[np.uint64(target)] = (
+                item(rows, source),
+                item(distances, source),
+            )
             source += 1
 
 
@@ -159,9 +163,12 @@ def merge(parts: Sequence[Hits], most: int) -> Hits:
 def _drop_own(hits: Hits, most: int, own: Array) -> int:
     kept, start = 0, 0
     for query in range(len(hits.offsets) - 1):
+        first, itself = kept, own[query]
         for at in range(start, hits.offsets[query + 1]):
-            hits.rows[kept], hits.distances[kept] = hits.rows[at], hits.distances[at]
-            kept += (hits.rows[at] != own[query]) & (kept - hits.offsets[query] < most)
+            row = item(hits.rows, at)
+            hits.rows[np.uint64(kept)], hits.distances[np.uint64(kept)] = row, item(hits.distances, at)
+            kept += row != itself
+        kept = min(kept, first + most)
         start, hits.offsets[query + 1] = hits.offsets[query + 1], kept
     return kept
 
@@ -173,14 +180,14 @@ def without_own(hits: Hits, most: int, own: Array | None = None) -> Hits:
 
 
 @kernel
-def _list_later(hits: Hits, own: Array, zeros: Array, rows: Array, pairs: Array) -> int:
+def _list_later(hits: Hits, own: Array, keys: Array, rows: Array, buckets: Array, pairs: Array) -> int:
     written = 0
     for query in range(len(own)):
         count = 0
         for at in range(hits.offsets[query], hits.offsets[query + 1]):
-            rows[np.uint64(count)] = item(hits.rows, at)
+            keys[np.uint64(count)] = rows[np.uint64(count)] = item(hits.rows, at)
             count += item(hits.rows, at) > item(own, query)
-        start = sort(zeros, rows, 0, count)
+        start = sort(keys, rows, buckets, 0, count)
         for at in range(count):
             pairs[np.uint64(written + at), 0], pairs[np.uint64(written + at), 1] = own[query], item(rows, start + at)
         written += count
@@ -189,6 +196,8 @@ def _list_later(hits: Hits, own: Array, zeros: Array, rows: Array, pairs: Array)
 
 def later_pairs(hits: Hits, own: Array) -> Array:
     """(own[i], row) for each hit of query i on a later row, in order."""
-    room, pairs = 2 * (np.diff(hits.offsets).max(initial=0) + 2 * LANES), np.empty((len(hits.rows), 2), np.int64)
-    count = _list_later(hits, own, np.zeros(room), np.empty(room, np.int64), pairs)
-    return pairs[:count].copy()
+    room = 2 * (np.diff(hits.offsets).max(initial=0) + 2 * LANES)
+    pairs = paged(2 * len(hits.rows), np.int64).reshape(-1, 2)
+    return pairs[
+        : _list_later(hits, own, np.empty(room), np.empty(room, np.int64), np.empty(room, np.int32), pairs)
+    ].copy()

@@ -133,8 +133,9 @@ class Index:
 
     def pairs(self, radius: float) -> Array:
         """Each pair of stored rows at `radius` or nearer, as (pairs, 2): the smaller number first, and in order."""
-        segments, spec = self._segments, QuerySpec(ALL, check_radius(radius, 1, self._is_signed), ordered=False)
-        numbers, sizes = segments.numbers(), list[int]()
+        segments, sizes = self._segments, list[int]()
+        numbers = segments.numbers()
+        spec = QuerySpec(ALL, check_radius(radius, 1, self._is_signed), ordered=False, measured=False)
 
         def list_pairs(span: slice, hits: Hits) -> Array:
             pairs = later_pairs(hits, numbers[span])

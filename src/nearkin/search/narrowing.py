@@ -14,7 +14,7 @@ from nearkin.search.segment import Segment
 from nearkin.search.shortlist import QuerySpec
 
 # Costs, in comparisons of a query with a row by a scan that serves many queries.
-_SETTING_UP, _BUILDING, _MEASURING, _READING = 500_000, 1300, 100, 20
+_SETTING_UP, _BUILDING, _MEASURING, _READING = 5_000_000, 1300, 100, 20
 _FEW_INTERVALS = 8
 
 

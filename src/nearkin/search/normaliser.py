@@ -37,8 +37,13 @@ def slack_for(bounds: ErrorBounds, size: float) -> float:
     return bounds.rounding * size + bounds.floor if size < bounds.far else np.inf
 
 
-def make_bounds(reduction: NormReduction, typical: float, centre_size: float, terms: int) -> ErrorBounds:
-    """For rows that lie about `typical` from a centre whose L1 norm is `centre_size`, in sums of `terms` terms."""
+def make_bounds(
+    reduction: NormReduction, typical: float, centre_size: float, terms: int, roundoff: float = ROUNDOFF
+) -> ErrorBounds:
+    """For rows that lie about `typical` from a centre whose L1 norm is `centre_size`.
+
+    A key is a sum of so many `terms`, each added with this `roundoff`.
+    """
     scale = math.ldexp(1.0, -min(max(math.frexp(typical)[1], -1000), 1000))
     rounding = 4 * (ROUNDOFF + reduction.relative_error)
     # Squared distances vanish, and overflow, long before distances do; rows that tie that way must all be kept.
@@ -46,7 +51,7 @@ def make_bounds(reduction: NormReduction, typical: float, centre_size: float, te
     return ErrorBounds(
         scale=scale,
         squared=reduction.squared,
-        growth=reduction.distortion * math.exp(4 * (terms + 16) * ROUNDOFF + 4 * rounding),
+        growth=reduction.distortion * math.exp(4 * (terms * roundoff + 16 * ROUNDOFF) + 4 * rounding),
         rounding=rounding,
         floor=terms * TINY + (4 * reduction.relative_error * centre_size + least) * scale,
         far=min(CLIP / 4, most * scale),

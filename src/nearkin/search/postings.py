@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.compiled.jit import Array, helper, kernel
+from nearkin.compiled.jit import Array, helper, kernel, unrolled
 from nearkin.compiled.vectors import bits, convert, item, lane_numbers, load, splat, store
 from nearkin.search.distances import Cosine, Euclidean
 from nearkin.search.filters import allows
@@ -113,6 +113,13 @@ def _relate_nearest(unrelated: _Unrelated, shortlist: Shortlist, query: int) -> 
                 bound = min(bound, distance * max(shortlist.ties, 1.0))
 
 
+@unrolled
+def _add_savings(columns: Lists, column: int, q: float, squares: bool, saved: Array) -> None:
+    for at in range(columns.offsets[column], columns.offsets[column + 1]):
+        x = np.float64(item(columns.values, at))
+        saved[np.uint32(item(columns.others, at))] += q * x + 0.0 if squares else min(abs(q), abs(x)) * (q * x > 0)
+
+
 @kernel
 def _sift(
     norm: Norm, squares: bool, columns: Lists, queries: Lists, unrelated: _Unrelated, shortlist: Shortlist, saved: Array
@@ -124,10 +131,7 @@ def _sift(
             column, q = queries.others[cell], np.float64(queries.values[cell])
             size += abs(q)
             work += columns.offsets[column + 1] - columns.offsets[column]
-            for at in range(columns.offsets[column], columns.offsets[column + 1]):
-                x = np.float64(item(columns.values, at))
-                saving = q * x + 0.0 if squares else min(abs(q), abs(x)) * (q * x > 0)
-                saved[np.uint32(item(columns.others, at))] += saving
+            _add_savings(columns, column, q, squares, saved)
         few_related = work - before < len(saved)  # otherwise, finding the unrelated costs more than it saves
         if few_related:
             _relate_nearest(unrelated, shortlist, query)
@@ -157,9 +161,8 @@ class InvertedIndex:
         self._lengths, self._signed = self._measure(rows), bool(rows.values.min(initial=0) < 0)
         self._by_length = np.argsort(self._lengths.values, kind="stable")
         some = np.abs(rows.values[sample(len(rows.values), 63)])
-        self._bounds = make_bounds(
-            reduction, 1.0 if self._unit else np.median(some) if len(some) else 1.0, 0.0, rows.width
-        )
+        typical = np.median(some) if len(some) and not self._unit else 1.0
+        self._bounds = make_bounds(reduction, typical, 0.0, rows.width, 2.0**-52)
         lists = self._round(rows)
         sizes = np.bincount(lists.others, minlength=rows.width + 1)
         offsets, padding = np.concatenate(([0], np.cumsum(sizes))), (0, -rows.shape[0] % LANES)

@@ -67,7 +67,8 @@ class _ProductPanels(NamedTuple):
 
     @method
     def errors(self, first: int, like: Vector) -> Vector:
-        return multiply_add(load(self.length, first, like), item(self.query_error, 0), load(self.error, first, like))
+        error = load(self.error, first, like)
+        return multiply_add(load(self.length, first, like) + error, item(self.query_error, 0), error)
 
 
 class ProductScan(Scan):

@@ -12,6 +12,7 @@ from nearkin.search.distances import F64_LANES
 from nearkin.search.hits import ranges
 
 CHUNK = 1 << 17  # values that a pass handles at once, so that they stay in the cache for the next
+_CACHED = 1 << 20  # bytes of rows that stay near enough not to be asked for
 _FETCHED = 1024  # values of a row that are asked for in advance; the CPU follows on from there
 
 
@@ -39,7 +40,7 @@ def _fetch(values: Array, row: int) -> None:
 
 @helper
 def _lookahead(values: Array) -> int:
-    return int(min(1 + _FETCHED // 4 // values.shape[1], 12))
+    return 0 if values.size * values.itemsize <= _CACHED else int(min(1 + _FETCHED // 4 // values.shape[1], 16))
 
 
 class DenseRows(NamedTuple):
@@ -84,7 +85,7 @@ class DenseRows(NamedTuple):
 
     @method
     def lookahead(self) -> int:
-        """The rows to `fetch` before their turn."""
+        """The rows to `fetch` before their turn, if any."""
         return _lookahead(self.values)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from nearkin.compiled.cores import usable_cores
 from nearkin.compiled.jit import Array
 from nearkin.compiled.threads import batches, parallel_map
+from nearkin.compiled.vectors import paged
 from nearkin.errors import InputError
 from nearkin.search.collect import Output, plan_collection
 from nearkin.search.duplicates import find_duplicates
@@ -162,7 +163,7 @@ class Segment:
             spec = spec._replace(k=size)
         k, answer = spec.k, None
         if not spec.ragged:
-            answer = Hits(np.arange(0, count * k + 1, k), np.empty(count * k, np.int64), np.empty(count * k))
+            answer = Hits(np.arange(0, count * k + 1, k), paged(count * k, np.int64), paged(count * k, float))
         pieces = self._climb(_Search(queries, spec, span, answer), threads)
         return answer or self._assemble(pieces, count, threads)
 

@@ -17,7 +17,7 @@ from nearkin.search.segment import Segment
 from nearkin.search.shortlist import QuerySpec
 
 _MOST_REMOVED = 0.25  # of a segment's rows, before it is rebuilt without them
-_FIRST_BLOCK, _HITS_IN_A_BLOCK = 64, 1 << 18
+_FIRST_BLOCK, _HITS_IN_A_BLOCK = 64, 1 << 20
 Result = TypeVar("Result")
 
 

@@ -15,6 +15,7 @@ from nearkin.compiled.vectors import (
     maximum,
     minimum,
     splat,
+    store,
     where,
 )
 
@@ -73,16 +74,14 @@ def kth_or_more(values: Array, start: int, end: int, k: int) -> np.float32:
 
 
 @helper
-def sort(distances: Array, rows: Array, start: int, count: int) -> int:
-    """Sort `count` pairs by (distance, row). They move between the halves of the arrays; returns where they start."""
-    half = len(distances) // 2
-    source, target = start, half - start
+def _merge_sort(distances: Array, rows: Array, source: int, target: int, count: int) -> int:
+    """The pairs move between two places. Returns the one where they end."""
     for run in range(0, count, LANES):
         run_distances, run_rows = load_padded(distances, source + run, source + count), load(rows, source + run, LANES)
         for at in range(source + run, source + min(run + LANES, count)):
-            distance, row = distances[at], rows[at]
+            distance, row = item(distances, at), item(rows, at)
             rank = count_true((run_distances < distance) | ((run_distances == distance) & (run_rows < row)))
-            distances[target + run + rank], rows[target + run + rank] = distance, row
+            distances[np.uint64(target + run + rank)], rows[np.uint64(target + run + rank)] = distance, row
     size = LANES
     while size < count:
         source, target = target, source
@@ -97,4 +96,51 @@ def sort(distances: Array, rows: Array, start: int, count: int) -> int:
                 distances[np.uint64(at)], rows[np.uint64(at)] = distances[taken], rows[taken]
                 left, right = left + first, right + 1 - first
         size *= 2
+    return target
+
+
+@helper
+def _bucket(distance: float, low: float, scale: float, count: int) -> np.uint64:
+    place = (distance - low) * scale
+    return np.uint64(int(place) if place < count - 1 else count - 1)  # NaN comes only of the largest distance
+
+
+@helper
+def sort(distances: Array, rows: Array, starts: Array, start: int, count: int) -> int:
+    """Sort `count` pairs by (distance, row). They move between the halves of the arrays; returns where they start.
+
+    Many pairs are first spread over as many buckets of equal width. Each run of buckets that fits one vector is then
+    sorted at once.
+    """
+    source, target, low, scale, spread = start, len(distances) // 2 - start, 0.0, 0.0, count > LANES
+    if spread:
+        lows, highs = splat(np.inf, LANES), splat(-np.inf, LANES)
+        for at in range(0, count, LANES):
+            some = load_padded(distances, source + at, source + count)
+            lows, highs = minimum(some, lows), maximum(some, highs)
+            store(starts, at, splat(np.int32(0), LANES))
+        low, total = least(lows), 0
+        scale = min(count / (greatest(highs) - low), 1e300)
+        for at in range(source, source + count):
+            starts[_bucket(item(distances, at), low, scale, count)] += 1
+        for bucket in range(count):
+            total += item(starts, bucket)
+            starts[np.uint64(bucket)] = total
+        for at in range(source, source + count):
+            home = _bucket(item(distances, at), low, scale, count)
+            starts[home] -= 1
+            place = np.uint64(target + starts[home])
+            distances[place], rows[place] = item(distances, at), item(rows, at)
+        starts[count], source, target = count, target, source
+    done = 0
+    while done < count:
+        end = count
+        if done + LANES < count:
+            home = _bucket(item(distances, source + done + LANES), low, scale, count)
+            end = starts[home] if starts[home] > done else starts[home + np.uint64(1)]
+        if _merge_sort(distances, rows, source + done, target + done, end - done) != target + done:
+            for at in range(done, end):
+                distances[np.uint64(target + at)] = item(distances, source + at)
+                rows[np.uint64(target + at)] = item(rows, source + at)
+        done = end
     return target

@@ -38,6 +38,7 @@ class QuerySpec(NamedTuple):
     pooled: float | None = None
     among: Filter = NO_FILTER
     ordered: bool = True
+    measured: bool = True  # otherwise a row that is surely within the radius gets that as its distance
     counted: bool = False  # only the number of rows within the radius is wanted
 
     def take(self, queries: Array | slice) -> "QuerySpec":
@@ -78,6 +79,7 @@ class Shortlist(NamedTuple):
     rows: Array
     among: Filter | None
     ordered: bool
+    measured: bool
     tally: Tally | None
     units: Array | None = None  # for the inner product, a further factor on each query's distances
 
@@ -106,7 +108,7 @@ def make_shortlist(spec: QuerySpec, bounds: ErrorBounds, slack: Array, capacity:
     low, high, rows = np.asarray(memory[:size]).reshape(3, count, stride)
     radius = np.empty(count)
     radius[:] = spec.radius
-    tallied = spec.counted and bounds.two_sided and not len(spec.among.keys)
+    tallied = spec.counted and not len(spec.among.keys)
     return Shortlist(
         spec.k,
         spec.ties,
@@ -119,6 +121,7 @@ def make_shortlist(spec: QuerySpec, bounds: ErrorBounds, slack: Array, capacity:
         rows.view(np.int32),
         spec.among if len(spec.among.keys) else None,
         spec.ordered,
+        spec.measured,
         Tally(np.empty(count, np.float32), np.zeros(count, np.int64)) if tallied else None,
     )
 
@@ -159,12 +162,20 @@ def reach_for(shortlist: Shortlist, query: int, distance: float) -> np.float32:
 
 
 @helper
+def surely_within(shortlist: Shortlist, query: int) -> float:
+    """A row whose upper bound is this or less is within the radius."""
+    bounds = shortlist.bounds
+    if not (bounds.two_sided and abs(shortlist.state[query].reach) < bounds.far):
+        return -np.inf
+    sure: float = _span(shortlist, query, shortlist.radius[query]) / bounds.growth - shortlist.slack[query]
+    return sure - abs(sure) * 2 * ROUNDOFF
+
+
+@helper
 def _begin_tally(shortlist: Shortlist, tally: Tally | None, query: int) -> None:
     if tally is None:
         return
-    sure = _span(shortlist, query, shortlist.radius[query]) / shortlist.bounds.growth - shortlist.slack[query]
-    known = abs(shortlist.state[query].reach) < shortlist.bounds.far
-    tally.sure[query], tally.counts[query] = sure - abs(sure) * 2 * ROUNDOFF if known else -np.inf, 0
+    tally.sure[query], tally.counts[query] = surely_within(shortlist, query), 0
 
 
 @helper
@@ -172,7 +183,7 @@ def _doubtful(tally: Tally | None, query: int, mask: Vector, high: Vector) -> Ve
     """Counts the others."""
     if tally is None:
         return mask
-    sure = mask & (high < item(tally.sure, query))
+    sure = mask & (high <= item(tally.sure, query))
     tally.counts[query] += count_true(sure)
     return mask ^ sure
 
