@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A forced OpenBLAS kernel would slow the peers, so benchmarks run without one.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-arm test-arm-short lint bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index
+.PHONY: demo test test-arm test-arm-short lint bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index bench-jobs
 
 demo: .venv/.base
 	$(BIN)/nearkin demo
@@ -41,6 +41,9 @@ bench-avx2: .venv/.bench
 bench-accuracy: .venv/.bench
 	$(BENCH).accuracy $(DATA)/tabular $(ARGS)
 	$(BENCH).working $(DATA)/working $(DATA)/dated $(ARGS)
+
+bench-jobs: .venv/.bench
+	$(BENCH).jobs $(DATA) $(ARGS)
 
 bench-trust: .venv/.bench
 	$(BENCH).trust $(DATA)/tabular $(ARGS)

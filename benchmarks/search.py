@@ -54,7 +54,7 @@ def contest(problem, avx2, forced):
                 if not CONTENDERS[name](problem):
                     continue
             # A peer whose pilot run shows it far behind another is only estimated.
-            limit = 2.5 * min((seconds(results[peer]) for peer in PEERS if "fit" in results.get(peer, {})), default=2)
+            limit = 2.5 * min((seconds(results[peer]) for peer in PEERS if "fit" in results.get(peer, {})), default=10)
             command = [sys.executable, "-m", "benchmarks.trial", path, name, str(limit)]
             done = subprocess.run(command, env=environment(name, avx2), stdout=subprocess.PIPE, text=True, check=True)
             if result := json.loads(done.stdout.splitlines()[-1]):
@@ -87,7 +87,7 @@ def line(case, results):
         cell(ours),
         f"{peer} {cell(results[peer])}",
         f"{lead(results, peer):.1f}x",
-        f"{lead(results, 'scikit-learn'):.0f}x" if "scikit-learn" in results else "",
+        f"{lead(results, 'scikit-learn'):.0f}x" if "wrong" in results.get("scikit-learn", {}) else "",
         f"{1 / lead(results, 'nearkin, forced'):.2f}" if "nearkin, forced" in results else "",
         f"{ours['memory'] / 1e6:.0f} / {results[peer]['memory'] / 1e6:.0f}",
     ]
@@ -104,14 +104,15 @@ def summary(everything):
     """Haversine stays out of the means, as no peer does it well."""
     everything = {case: results for case, results in everything.items() if "haversine" not in case} or everything
     over_best = geometric_mean(lead(results, fastest_peer(results)) for results in everything.values())
-    shared = [results for results in everything.values() if "scikit-learn" in results]
+    shared = [results for results in everything.values() if "wrong" in results.get("scikit-learn", {})]
     over_sklearn = geometric_mean([lead(results, "scikit-learn") for results in shared] or [1])
     trials = [(name, result) for results in everything.values() for name, result in results.items()]
     absent = sorted({name for name, result in trials if "absent" in result})
     kernels = sorted({kernel for name, result in trials if name in PEERS for kernel in result.get("kernels", ())})
     return (
         f"Geometric mean of {len(everything)} cases: **{over_best:.1f}x the fastest peer** and "
-        f"**{over_sklearn:.0f}x scikit-learn**, on {hardware()}. OpenBLAS kernels: {', '.join(kernels)}. "
+        f"**{over_sklearn:.0f}x scikit-learn** in the {len(shared)} that it ran in full, "
+        f"on {hardware()}. OpenBLAS kernels: {', '.join(kernels)}. "
         f"Absent peers: {', '.join(absent) or 'none'}."
     )
 

@@ -25,7 +25,7 @@ def measure(setting, problem, truth, limit, piloted):
     queries = problem.rows if problem.queries is None else problem.queries
     count = queries.shape[0]
     if piloted:
-        pilot = max(count // 40, 64)
+        pilot = min(max(count // 40, 64), 1 + 10**10 // problem.rows.size)
         fit, query, _ = run(setting, problem, queries[:pilot])
         if fit + query > 0.1 and fit + query * count / pilot > limit:
             return {"fit": fit, "query": query * count / pilot, "estimated": True}

@@ -6,10 +6,12 @@ from dataclasses import fields
 import pytest
 
 import nearkin
-from nearkin.options import Keywords, Options, ReadKeywords, ReadOptions
+from nearkin.options import ColumnKeywords, ColumnOptions, Keywords, Options, ReadKeywords, ReadOptions
 
 
-@pytest.mark.parametrize(("keywords", "options"), [(Keywords, Options), (ReadKeywords, ReadOptions)])
+@pytest.mark.parametrize(
+    ("keywords", "options"), [(Keywords, Options), (ColumnKeywords, ColumnOptions), (ReadKeywords, ReadOptions)]
+)
 def test_completion_offers_every_option(keywords, options):
     assert set(keywords.__annotations__) == {option.name for option in fields(options)} - {"target"}
 
@@ -27,7 +29,17 @@ def test_a_model_and_an_index_show_only_what_users_call():
         return {name for name in dir(thing) if not name.startswith("_")}
 
     model = nearkin.fit({"x": [1.0, 2], "y": ["a", "b"]})
-    assert public(model) == {"predict", "explain", "save", "importance", "target", "task", "features", "notes"}
+    assert public(model) == {
+        "predict",
+        "explain",
+        "save",
+        "update",
+        "importance",
+        "target",
+        "task",
+        "features",
+        "notes",
+    }
     assert public(nearkin.Index([[1.0]])) == {
         "query",
         "within",

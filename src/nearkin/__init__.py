@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from nearkin.errors import Note as Note
     from nearkin.model.auditing import audit as audit
     from nearkin.model.evaluation import evaluate as evaluate
+    from nearkin.model.filling import fill as fill
     from nearkin.model.inspection import inspect as inspect
+    from nearkin.model.linking import match as match
     from nearkin.model.model import Model as Model
     from nearkin.model.model import fit as fit
     from nearkin.model.model import load as load
@@ -42,9 +44,11 @@ _HOMES = {
     "Same": "search",
     "audit": "model.auditing",
     "evaluate": "model.evaluation",
+    "fill": "model.filling",
     "fit": "model.model",
     "inspect": "model.inspection",
     "load": "model.model",
+    "match": "model.linking",
     "plot": "report.figures",
     "similar": "model.similarity",
 }

@@ -1,7 +1,7 @@
 """Every option, declared once for the command and for Python. This module loads quickly: it imports no library."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from inspect import Parameter, cleandoc, signature
 from numbers import Integral, Real
 from typing import Any, Literal, Self, TypeAlias, TypedDict, TypeVar, get_args, get_origin
@@ -11,6 +11,11 @@ from nearkin.errors import InputError
 Scale: TypeAlias = Literal["standard", "range", "robust", "none"]
 Weights: TypeAlias = Literal["uniform", "distance", "gaussian", "triangular", "epanechnikov"]
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def several(given: Any) -> tuple[Any, ...]:
+    """From one value, a sequence of them, or None."""
+    return (given,) if isinstance(given, str | Real) else tuple(() if given is None else given)
 
 
 def _option(help: str, default: Any = None) -> Any:
@@ -32,6 +37,9 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for option in fields(self):
             value = getattr(self, option.name)
+            if get_origin(option.type) is Sequence:
+                given = [f"{key}={each}" for key, each in value.items()] if isinstance(value, dict) else value
+                object.__setattr__(self, option.name, several(given))
             if (allowed := choices(option.type)) and value is not None and value not in allowed:
                 raise InputError(f"{option.name} must be one of {', '.join(allowed)}, not {value!r}.")
 
@@ -44,14 +52,20 @@ class ReadOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(ReadOptions):
+class ColumnOptions(ReadOptions):
+    """What the columns are."""
+
+    ignore: Sequence[str | int] = _option("A column to leave out. There may be several.", ())
+    id: Sequence[str | int] = _option("A column that names the rows. There may be several.", ())
+    kind: Sequence[str] = _option("COLUMN=number, category, date or text. There may be several.", ())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ColumnOptions):
     """What is set is obeyed. The rest is chosen from the data."""
 
     target: str | int | None = _option("The column to predict: a name, or a position from 1.")
     task: Literal["classification", "regression"] | None = _option("Whether the target holds classes or amounts.")
-    ignore: Sequence[str | int] = _option("A column to leave out. There may be several.", ())
-    id: Sequence[str | int] = _option("A column that names the rows. There may be several.", ())
-    kind: Sequence[str] = _option("COLUMN=number, category, date or text. There may be several.", ())
     group: str | int | None = _option("A column of subjects, whose rows are held out together.")
     time: str | int | None = _option("A column of dates or numbers that orders the rows. Later rows are held out.")
     shuffle: bool = _option("The rows are independent, whatever their dates and subjects.", False)
@@ -67,13 +81,6 @@ class Options(ReadOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in "ignore", "id", "kind", "cost", "order":
-            value = getattr(self, name)
-            if isinstance(value, dict):
-                value = [f"{column}={kind}" for column, kind in value.items()]
-            object.__setattr__(
-                self, name, (value,) if isinstance(value, str | int) else tuple(() if value is None else value)
-            )
         if not isinstance(self.target, str | Integral | None):
             raise InputError(
                 "target names a column of the table. To pass X and y apart, use AutoClassifier or AutoRegressor."
@@ -109,13 +116,18 @@ class ReadKeywords(TypedDict, total=False):
     skip_bad_lines: bool
 
 
-class Keywords(ReadKeywords, total=False):
-    """The same for `Options`, but for the target, which functions name for themselves."""
+class ColumnKeywords(ReadKeywords, total=False):
+    """The same for `ColumnOptions`."""
 
-    task: Literal["classification", "regression"] | None
     ignore: Sequence[str | int] | int
     id: Sequence[str | int] | int
     kind: Sequence[str] | dict[str, str]
+
+
+class Keywords(ColumnKeywords, total=False):
+    """The same for `Options`, but for the target, which functions name for themselves."""
+
+    task: Literal["classification", "regression"] | None
     group: str | int | None
     time: str | int | None
     shuffle: bool
@@ -130,12 +142,17 @@ class Keywords(ReadKeywords, total=False):
     order: Sequence[Any]
 
 
+def listed(options: type[ReadOptions]) -> list[Field[Any]]:
+    """In the order for help: the target, the columns, the model, and reading."""
+    return sorted(fields(options), key=lambda option: (hasattr(ReadOptions, option.name), option.name != "target"))
+
+
 def documented(options: type[ReadOptions]) -> Callable[[Function], Function]:
     """Spell out a function's `**options` for `help` and notebooks: in its signature, and after its docstring's Args."""
 
     def spell_out(function: Function) -> Function:
         *own, _ = (whole := signature(function)).parameters.values()
-        ours = sorted(fields(options), key=lambda option: hasattr(ReadOptions, option.name))
+        ours = listed(options)
         more = [Parameter(o.name, Parameter.KEYWORD_ONLY, default=o.default, annotation=o.type) for o in ours]
         function.__signature__ = whole.replace(parameters=own + [o for o in more if o.name not in whole.parameters])  # type: ignore[attr-defined]
         function.__doc__ = cleandoc(function.__doc__ or "") + "".join(

@@ -42,6 +42,32 @@ def test_the_shirt_is_an_m(options, run):
     assert "'id' (IDs)" in notes
 
 
+def test_similar_among_some_rows(run):
+    output = run("similar", "shirts.csv", *TYPED, "size=L", "--same", "size", "--where", "height_cm<170", "-k", 2)[1]
+    assert [(row["size"], float(row["height_cm"]) < 170) for row in rows_of(output)] == [("L", True)] * 2
+
+
+def test_match_and_fill_write_every_cell_as_it_came(run, tmp_path):
+    write(tmp_path, "code,firm,staff\n007,Acme Tools Ltd,1.50\n=x,Borealis,\n11,Cobalt Mining,3.25\n", "ours.csv")
+    write(tmp_path, "Firm;owner\nZenith;Al\nACME tools;Bo\n", "theirs.csv")
+    status, output, notes = run("match", "ours.csv", "theirs.csv", "--one-to-one")
+    assert [(row["code"], row["match_owner"]) for row in rows_of(output)] == [("007", "Bo"), ("'=x", ""), ("11", "")]
+    assert (status, "Matched 1 of 3 rows" in notes) == (0, True)
+    status, output, notes = run("fill", "ours.csv")
+    assert [row["staff"] for row in rows_of(output)] == ["1.50", "2.38", "3.25"]
+    assert "too few values to say how well" in notes
+    assert "would be lost" in run("fill", "ours.csv", "-o", "ours.csv")[2]
+
+
+def test_update_may_replace_its_model_but_not_after_an_error(run, tmp_path):
+    run("fit", "shirts.csv", "--id", "id", "--plain", "-o", "m.nearkin")
+    before, name = (tmp_path / "m.nearkin").read_bytes(), rows_of(shirts_csv())[0]["id"]
+    assert run("update", "m.nearkin", "--remove", name, "--remove", "nobody", "-o", "m.nearkin")[0] == 2
+    assert (tmp_path / "m.nearkin").read_bytes() == before
+    assert "Removed 1 row, and added 0." in run("update", "m.nearkin", "--remove", name, "-o", "m.nearkin")[2]
+    assert len(rows_of(run("similar", "m.nearkin", *TYPED, "-k", 400)[1])) == 399
+
+
 def test_the_demo_writes_its_table_but_never_over_another(run, tmp_path):
     status, output, _ = run("demo", "new/folder")
     assert status == 0

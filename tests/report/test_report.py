@@ -3,11 +3,11 @@ import io
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
+from browsers import CHROMIUM, QUIET
 from matplotlib.text import Text
 from samples import HEADER, as_csv, customers, mixed, write
 
@@ -19,7 +19,6 @@ from nearkin.report import figures
 from nearkin.report.page import render
 
 HOSTILE = "<script>document.title='run'</script><img src=x onerror=document.title='run'>$\\frac{$"
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 # Loads the page in a frame of a given width, and writes down what the browser made of it.
 HARNESS = """<iframe style="width:{width}px;height:900px" srcdoc="{page}" onload="
 const page = this.contentDocument; page.querySelectorAll('details').forEach(part => part.open = true);
@@ -91,8 +90,7 @@ def test_no_cell_that_could_name_a_person_is_shown_unless_asked_for(target, rand
 @pytest.mark.parametrize("width", [1280, 375])
 def test_a_browser_shows_hostile_text_as_text_and_fits_the_screen(page, width, tmp_path):
     path = write(tmp_path, HARNESS.format(width=width, page=html.escape(page)), "harness.html")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags = ["--headless", *QUIET, f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     dumped = subprocess.run(
         [CHROMIUM, *flags, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=120

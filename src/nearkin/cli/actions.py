@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nearkin.cli.arguments import ask_for_row, check_new, fitted, open_new, open_source
 from nearkin.cli.output import print_out, show_frames, show_json, show_result
-from nearkin.cli.terminal import say, say_notes
+from nearkin.cli.terminal import announce, say, say_notes
 from nearkin.drafts import replacing
 from nearkin.errors import InputError
 from nearkin.model.auditing import audit_training
@@ -16,8 +16,9 @@ from nearkin.model.evaluation import evaluate_training
 from nearkin.model.fitted import FittedModel, check_level
 from nearkin.model.preparing import prepare
 from nearkin.model.queries import read_queries
-from nearkin.model.similarity import SearchableTable
-from nearkin.options import Options
+from nearkin.model.similarity import Scope, SearchableTable
+from nearkin.model.updating import edited
+from nearkin.options import ColumnOptions, Options, ReadOptions
 from nearkin.tables.cells import Cells, listing
 from nearkin.tables.sources import read_cells
 from nearkin.tables.writing import WRITERS, check_destination
@@ -63,7 +64,9 @@ def explain(source: str, new: Sequence[str], options: Options, level: float | No
             print_out("\n\n" * (number > 0) + repr(explanation))
 
 
-def similar(source: str, new: Sequence[str], options: Options, output: Path | None) -> None:
+def similar(
+    source: str, new: Sequence[str], options: Options, output: Path | None, where: Sequence[str], same: Sequence[str]
+) -> None:
     if output:
         check_destination(output, [source, *new], WRITERS)
     opened = open_source(source, options, allowed=["k", "radius"])
@@ -75,8 +78,50 @@ def similar(source: str, new: Sequence[str], options: Options, output: Path | No
         else SearchableTable.of_table(opened, options, first, notes)
     )
     say(f"Comparing by {listing([column.name for column in searchable.schema.features], 12)}.")
-    found = searchable.nearest(batches if new else ask_for_row(searchable.schema, options), options, notes)
-    show_frames(starmap(searchable.table, found), notes, output)
+    rows = batches if new else ask_for_row(searchable.schema, options)
+    show_frames(starmap(searchable.table, searchable.nearest(rows, options, Scope(where, same), notes)), notes, output)
+
+
+def match(
+    tables: Sequence[str], options: ColumnOptions, one_to_one: bool, same: Sequence[str], output: Path | None
+) -> None:
+    from nearkin.model.linking import matches
+
+    if output:
+        check_destination(output, tables, WRITERS)
+    check_new(tables[1:] or [""], tables[0])
+    notes: list[str] = []
+    show_frames(
+        [matches([read_cells(table, options) for table in tables], options, one_to_one, same, notes)], notes, output
+    )
+
+
+def fill(table: str, options: ColumnOptions, output: Path | None) -> None:
+    from nearkin.model.filling import filled_table
+
+    if output:
+        check_destination(output, [table], WRITERS)
+    notes, typed = list[str](), output is not None and output.suffix.lower() != ".csv"
+    show_frames([filled_table(read_cells(table, options), options, notes, typed)], notes, output)
+
+
+def update(model: Path, add: str | None, remove: Sequence[str], reading: ReadOptions, output: Path) -> None:
+    check_destination(output, [add], [".nearkin"])
+    if add is None and not remove:
+        raise InputError("There is nothing to change. Pass --add TABLE or --remove ID.")
+    training = edited(FittedModel.load(model).training, add, remove, reading)
+    say_notes(training.notes)
+    FittedModel(training).save(output)
+    say(f"Wrote {output}. It contains the training rows.")
+
+
+def serve(source: str, options: Options, host: str, port: int) -> None:
+    try:
+        from nearkin.server.hosting import Listener
+    except ModuleNotFoundError as error:
+        raise InputError(f"serve needs {error.name}. Install nearkin with its extra: pip install '.[serve]'") from None
+    with Listener(host, port) as listener:
+        listener.serve(fitted(open_source(source, options), options), options, announce)
 
 
 def fit(table: str, options: Options, output: Path) -> None:

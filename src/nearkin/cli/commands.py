@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_origin
 
 import typer
 
-from nearkin.options import Options, ReadOptions, choices
+from nearkin.options import ColumnOptions, Options, ReadOptions, choices, listed
 
 app = typer.Typer(
     help="Predict from the nearest rows of a table, and see why. Start with: nearkin demo",
@@ -28,6 +28,7 @@ New = Annotated[
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 Results = Annotated[Path | None, typer.Option("--output", "-o", help="Write .csv, .parquet, .jsonl or .xlsx.")]
 Level = Annotated[float | None, typer.Option(help="Add an interval, or the plausible classes, at a level such as 0.9.")]
+Same = Annotated[list[str] | None, typer.Option(help="A column in which rows must be equal. There may be several.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Figure = Literal["rows", "regions", "k", "importance", "errors"]
 
@@ -46,12 +47,12 @@ def _parameter(option: dataclasses.Field[Any]) -> inspect.Parameter:
 
 
 def _command(function: Callable[..., None]) -> Callable[..., None]:
-    """Register a command whose `options` parameter stands for every field of `Options`."""
-    shared = sorted(dataclasses.fields(Options), key=lambda option: hasattr(ReadOptions, option.name))
+    """Register a command whose `options` parameter stands for every field of its class."""
+    shared = listed(kind := function.__annotations__["options"])
 
     @functools.wraps(function)
     def run(**arguments: Any) -> None:
-        function(options=Options(**{option.name: arguments.pop(option.name) for option in shared}), **arguments)
+        function(options=kind(**{option.name: arguments.pop(option.name) for option in shared}), **arguments)
 
     parameters = [*list(inspect.signature(function).parameters.values())[1:], *map(_parameter, shared)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -140,11 +141,72 @@ def explain(options: Options, source: Source, new: New = None, level: Level = No
 
 
 @_command
-def similar(options: Options, source: Source, new: New = None, output: Results = None) -> None:
+def similar(
+    options: Options,
+    source: Source,
+    new: New = None,
+    output: Results = None,
+    where: Annotated[
+        list[str] | None, typer.Option(help='A condition, such as "year>=2015". There may be several.')
+    ] = None,
+    same: Same = None,
+) -> None:
     """List the nearest rows. No target is needed."""
     from nearkin.cli import actions
 
-    actions.similar(source, new or [], options, output)
+    actions.similar(source, new or [], options, output, where or [], same or [])
+
+
+@_command
+def match(
+    options: ColumnOptions,
+    left: Table,
+    right: Annotated[str | None, typer.Argument(help="A second table.", show_default=False)] = None,
+    one_to_one: Annotated[bool, typer.Option("--one-to-one", help="Use each row at most once.")] = False,
+    same: Same = None,
+    output: Results = None,
+) -> None:
+    """Join two tables that share no key, or find near-duplicates in one."""
+    from nearkin.cli import actions
+
+    actions.match([left] if right is None else [left, right], options, one_to_one, same or [], output)
+
+
+@_command
+def fill(options: ColumnOptions, table: Table, output: Results = None) -> None:
+    """Fill a table's gaps from the nearest rows."""
+    from nearkin.cli import actions
+
+    actions.fill(table, options, output)
+
+
+@_command
+def update(
+    options: ReadOptions,
+    model: Annotated[Path, typer.Argument(help="A saved model.", show_default=False)],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write, which may be the same.")],
+    add: Annotated[str | None, typer.Option(help="A table of rows to add, with their targets.")] = None,
+    remove: Annotated[
+        list[str] | None, typer.Option(help='An ID, a subject, or "line 17". There may be several.')
+    ] = None,
+) -> None:
+    """Add and remove rows of a saved model, without its table."""
+    from nearkin.cli import actions
+
+    actions.update(model, add, remove or [], options, output)
+
+
+@_command
+def serve(
+    options: Options,
+    source: Source,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token: NEARKIN_TOKEN.")] = "127.0.0.1",
+) -> None:
+    """Serve a page and a JSON API for a model."""
+    from nearkin.cli import actions
+
+    actions.serve(source, options, host, port)
 
 
 @_command

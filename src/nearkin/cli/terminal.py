@@ -85,6 +85,12 @@ _bars = _Bars()
 paused = _bars.paused
 
 
+def announce(*lines: str) -> None:
+    """The last words of a command that then runs on, with no progress to show."""
+    _bars.finished.set()
+    say(*lines)
+
+
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     _said.clear()

@@ -41,16 +41,25 @@ class Subjects(NamedTuple):
 
     @staticmethod
     def of(cells: pl.Series) -> "Subjects":
-        hashes = _hashes(cells)
+        return Subjects.hashed(cells.name, hashes_of(cells))
+
+    @staticmethod
+    def hashed(column: str, hashes: Array) -> "Subjects":
+        """From each row's hash."""
         distinct = np.unique(hashes[hashes != 0])
-        return Subjects(cells.name, distinct, np.where(hashes == 0, -1, np.searchsorted(distinct, hashes)))
+        return Subjects(column, distinct, np.where(hashes == 0, -1, np.searchsorted(distinct, hashes)))
+
+    @property
+    def row_hashes(self) -> Array:
+        hashes: Array = np.append(self.hashes, 0)[self.codes]
+        return hashes
 
     @property
     def keys(self) -> Array:
         return np.where(self.codes < 0, -1 - np.arange(len(self.codes)), self.codes)
 
     def are_known(self, cells: pl.Series) -> Array:
-        hashes = _hashes(cells)
+        hashes = hashes_of(cells)
         known: Array = np.append(self.hashes, 1)[np.searchsorted(self.hashes, hashes)] == hashes
         return known
 
@@ -63,7 +72,7 @@ def _hash(spelling: str | None) -> int:
     return int.from_bytes(hashlib.blake2b(key.encode(errors="replace"), digest_size=7).digest()) + 2
 
 
-def _hashes(cells: pl.Series) -> Array:
+def hashes_of(cells: pl.Series) -> Array:
     """0 for an empty cell."""
     if len(cells) == 1:
         return np.array([_hash(*texts_of(cells))])

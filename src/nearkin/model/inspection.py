@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Unpack, cast
 
 from nearkin.errors import InputError
 from nearkin.model.display import Block, Renderable, TableBlock
-from nearkin.options import Keywords, Options, documented
+from nearkin.options import ColumnOptions, Keywords, Options, documented
 from nearkin.tables.cells import Cells, counted, find_column, quote
 from nearkin.tables.columns import PLAIN_KINDS, Column, Kind
 from nearkin.tables.sources import read_cells
@@ -24,8 +24,8 @@ class ColumnRoles(NamedTuple):
     time: str | None
 
 
-def choose_columns(cells: Cells, options: Options) -> ColumnRoles:
-    names = cells.frame.columns
+def choose_columns(cells: Cells, given: ColumnOptions) -> ColumnRoles:
+    names, options = cells.frame.columns, Options(**vars(given))
 
     def one(choice: str | int | None) -> str | None:
         return None if choice is None else find_column(choice, names, cells.origin)

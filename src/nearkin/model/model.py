@@ -14,7 +14,8 @@ from nearkin.model.fitted import FittedModel
 from nearkin.model.preparing import prepare
 from nearkin.model.queries import read_queries
 from nearkin.model.summary import decisions
-from nearkin.options import Keywords, Options, ReadKeywords, ReadOptions, documented
+from nearkin.model.updating import edited
+from nearkin.options import Keywords, Options, ReadKeywords, ReadOptions, documented, several
 from nearkin.tables.writing import check_destination
 
 
@@ -68,6 +69,18 @@ class Model(Renderable):
             raise InputError("explain takes exactly one row. Call it for each row in turn.")
         warn(notes)
         return replace(next(self._fitted.explain(first, level)), notes=notes)
+
+    @documented(ReadOptions)
+    def update(self, add: Any = None, remove: Any = (), **options: Unpack[ReadKeywords]) -> "Model":
+        """The model that `fit` gives on the edited table. This one is unchanged.
+
+        Args:
+            add: Rows with the target, as a table or a dict.
+            remove: The rows' values in the `id` or `group` column of the fit, or their places, such as "line 17".
+        """
+        training = edited(self._fitted.training, add, several(remove), ReadOptions.named(options))
+        warn(training.notes)
+        return Model(FittedModel(training), self._source)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with its training rows, to one file. An existing file is replaced only by a whole one."""

@@ -1,5 +1,6 @@
 """From a table and options to training rows: which column is the target, which are features, and which are left out."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -13,7 +14,7 @@ from nearkin.model.dependence import Subjects, find_subjects, find_time, stray_t
 from nearkin.model.encoding import encoded, is_kept_anyway
 from nearkin.model.globe import latitude_and_longitude
 from nearkin.model.inspection import ColumnRoles, choose_columns
-from nearkin.model.training import Training
+from nearkin.model.training import Choices, Training
 from nearkin.options import Options
 from nearkin.tables import limits
 from nearkin.tables.cells import Array, Cells, as_text, counted, is_empty, listing, quote
@@ -189,6 +190,14 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
     name = chosen.target or _guess_target(table, new, {*taken, chosen.time or ""})
     table = _read_time(table, chosen.time, options) if chosen.time else table
     table = _read_target(table, name, options, chosen.kinds.get(name))
+    return training_of(table, name, chosen, options, lambda rows: _subjects(rows, chosen, name, options)), table
+
+
+def training_of(
+    table: Table, name: str, chosen: ColumnRoles, options: Options, subjects_of: Callable[[Table], Subjects | None]
+) -> Training:
+    """From a typed table with the target of this name. `subjects_of` gets the rows that have a target."""
+    cells, taken = table.cells, {*chosen.ids, *filter(None, [chosen.group])}
     known = np.flatnonzero(table.has_value(name))
     if not len(known):
         raise InputError(f"{cells.origin}: the target {quote(name)} is empty in every row. Name another with --target.")
@@ -215,7 +224,7 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
             f"{quote(name)} has few values, so they count as classes. For amounts, pass --task regression."
         )
     ids = {column: rows.cells.text(column).to_list() for column in chosen.ids}
-    subjects = _subjects(rows, chosen, name, options)
+    subjects = subjects_of(rows)
     y = np.searchsorted(labels, values) if len(labels) else values.astype(float)
     while True:  # again without any text that does not help, so that nothing of it stays
         training = Training(
@@ -235,11 +244,18 @@ def prepare(source: Any, options: Options, new: Cells | None = None) -> tuple[Tr
             named_splits=tuple(
                 split for split, column in zip(SPLITS[1:], (chosen.time, chosen.group), strict=True) if column
             ),
+            choices=Choices(
+                tuple(column.name for column in (*features, target) if column.name in chosen.kinds),
+                options.shuffle,
+                options.balanced,
+                tuple(options.cost),
+                tuple(map(str, options.order)),
+            ),
             notes=(*table.notes, *table.left_out([column.name for column in features])),
         )
         training = encoded(training if options.shuffle else _with_time(training, chosen.time))
         used = {encoder.column for encoder in training.encoders}
         useful = tuple(column for at, column in enumerate(features) if column.kind != "text" or at in used)
         if len(useful) in (0, len(features)):
-            return training, table
+            return training
         features = useful

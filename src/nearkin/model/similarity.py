@@ -1,9 +1,10 @@
 """The rows nearest to a new one, with or without a target."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from itertools import chain, starmap
+from functools import cached_property
+from itertools import chain, starmap, tee
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -11,18 +12,21 @@ import polars as pl
 
 from nearkin.compiled.threads import batches
 from nearkin.errors import InputError, warn
+from nearkin.model.conditions import StoredColumns, meeting, shared_keys, values_for
 from nearkin.model.fitted import FittedModel
 from nearkin.model.inspection import choose_columns
 from nearkin.model.model import Model
 from nearkin.model.preparing import compared, feature_values, features_of, hyperparameters, make_schema, prepare
 from nearkin.model.queries import Queries, read_queries, side_by_side
 from nearkin.model.spaces import EmbeddedSpace, Space, fit_space
-from nearkin.options import Keywords, Options, documented
-from nearkin.search import Index
+from nearkin.model.training import Training
+from nearkin.options import Keywords, Options, documented, several
+from nearkin.search import Index, Same
 from nearkin.search.hits import Hits, without_own
 from nearkin.tables import limits
-from nearkin.tables.cells import Array, Cells, as_text, change_text, listing, name_key, quote
-from nearkin.tables.columns import Column
+from nearkin.tables.cells import Array, Cells, as_text, change_text, counted, listing, name_key, quote
+from nearkin.tables.columns import PLAIN_KINDS, Column
+from nearkin.tables.frames import cells_of
 from nearkin.tables.kinds import read_column
 from nearkin.tables.matching import Schema
 from nearkin.tables.parser import Parser
@@ -67,7 +71,40 @@ def _shortened(hits: Hits, excess: Array) -> Hits:
     return hits._replace(distances=np.sqrt(np.where(squares > excess * (1 + 1e-5), squares - excess, 0)))
 
 
-class SearchableTable(NamedTuple):
+def _columns_of_model(training: Training) -> StoredColumns:
+    targets = training.labels[training.y] if len(training.labels) else training.y
+    columns = zip((*training.schema.features, training.target), (*training.values.T, targets), strict=True)
+    typed = {column.name: (column, values) for column, values in columns}
+
+    def read(name: str) -> tuple[Column, Array]:
+        if name in typed:
+            return typed[name]
+        return _columns_of_table(cells_of([(name, training.ids[name])], "The model"), Options()).read(name)
+
+    return StoredColumns("The model", [*training.ids, *typed], read)
+
+
+def _columns_of_table(cells: Cells, options: Options) -> StoredColumns:
+    """Each is read as a target would be, since an ID or a text too can be asked for by its value."""
+    kinds = {name: kind for name, kind in choose_columns(cells, options).kinds.items() if kind in PLAIN_KINDS}
+
+    def read(name: str) -> tuple[Column, Array]:
+        column, values = read_column(Parser(cells, options), name, kinds.get(name), True, [])
+        assert values is not None
+        return column, values
+
+    return StoredColumns(cells.origin, cells.frame.columns, read)
+
+
+class Scope(NamedTuple):
+    """Which rows may be found."""
+
+    where: Sequence[str] = ()
+    same: Sequence[str | int] = ()
+
+
+@dataclass(frozen=True)
+class SearchableTable:
     """Rows to search, in the file's order."""
 
     schema: Schema
@@ -75,17 +112,21 @@ class SearchableTable(NamedTuple):
     values: Array
     lines: Array
     shown: pl.DataFrame
+    stored: StoredColumns
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self.space.points(self.values), self.space.metric)
 
     @staticmethod
     def of_model(model: FittedModel) -> "SearchableTable":
         training = model.training.take(np.argsort(model.training.lines))
         shown = {name: pl.Series(cells, dtype=pl.String) for name, cells in training.ids.items()}
-        for column, values in zip(training.schema.features, training.values.T, strict=True):
+        stored = _columns_of_model(training)
+        for column, values in map(stored.read, [*training.names, training.target.name]):
             shown[column.name] = column.written(values)
-        targets = training.labels[training.y] if len(training.labels) else training.y
-        shown[training.target.name] = training.target.written(targets)
         space = EmbeddedSpace(training.feature_map, model.main.predictor.main.embedding)
-        return SearchableTable(training.schema, space, training.values, training.lines, pl.DataFrame(shown))
+        return SearchableTable(training.schema, space, training.values, training.lines, pl.DataFrame(shown), stored)
 
     @staticmethod
     def of_table(cells: Cells, options: Options, new: Cells | None, notes: list[str]) -> "SearchableTable":
@@ -98,7 +139,8 @@ class SearchableTable(NamedTuple):
             training = prepare(cells, replace(options, k=None, radius=None))[0]
             found = SearchableTable.of_model(FittedModel(training))
             notes += training.notes
-            return found._replace(shown=shown[np.searchsorted(cells.lines, found.lines)])
+            kept = np.searchsorted(cells.lines, found.lines)
+            return replace(found, shown=shown[kept], stored=_columns_of_table(cells.take(kept), options))
         if idle := [option for option in options.given() if option in _ABOUT_VOTES]:
             raise InputError(
                 f"The option {idle[0]} is about a vote, and there is none without a --target. Leave it out."
@@ -115,7 +157,8 @@ class SearchableTable(NamedTuple):
         notes += [*table.notes, *table.left_out([*lacking, *(column.name for column in features)])]
         values = feature_values(table, features)
         space = fit_space(features, values, hyperparameters(options))
-        return SearchableTable(make_schema(table, features, target), space, values, cells.lines, shown)
+        schema = make_schema(table, features, target)
+        return SearchableTable(schema, space, values, cells.lines, shown, _columns_of_table(cells, options))
 
     def _look_up(self, new: Cells) -> Array | None:
         """If the new rows are only an ID or a text, such as a title, the stored rows that they name."""
@@ -137,31 +180,58 @@ class SearchableTable(NamedTuple):
 
     def _queries(
         self, new: Iterator[Cells], options: Options, notes: list[str]
-    ) -> Iterator[tuple[Queries, Array | None]]:
-        """With their own rows, if they are stored."""
+    ) -> Iterator[tuple[Cells, Queries, Array | None]]:
+        """With the cells as given, and with their own rows if they are stored."""
         for cells in new:
             if (own := self._look_up(cells)) is not None:
-                yield Queries(self.values[own], np.ones(len(own), bool), [], None), own
+                yield cells, Queries(self.values[own], np.ones(len(own), bool), [], None), own
             else:  # this takes the remaining batches too, since each may settle a spelling for the next
-                for queries in read_queries(chain([cells], new), self.schema, options, notes):
-                    yield queries, None
+                given, read = tee(chain([cells], new))
+                for each, queries in zip(given, read_queries(read, self.schema, options, notes), strict=True):
+                    yield each, queries, None
 
-    def nearest(self, new: Iterable[Cells], options: Options, notes: list[str]) -> Iterator[tuple[Hits, Array]]:
+    def _same_values(self, column: Column, given: Cells, queries: Queries, options: Options) -> Array:
+        cells = given if given.named else queries.cells or given
+        for name in cells.frame.columns:
+            if name_key(name) == name_key(column.name):
+                return values_for(column, cells, name, options)
+        raise InputError(f"{given.origin} lacks the column {quote(column.name)}, which must be the same. Add it.")
+
+    def _search(self, points: Any, excess: Array | None, k: int, radius: float | None, among: Any) -> Hits:
+        if radius is None:
+            hits = Hits.of(*self._index.query(points, min(k, len(self._index)), among=among))
+            hits = hits if among is None else hits.filter(hits.rows >= 0)
+        else:
+            hits = self._index.within(points, radius if excess is None else np.sqrt(radius**2 + excess), among=among)
+        return hits if excess is None else _shortened(hits, excess)
+
+    def nearest(
+        self, new: Iterable[Cells], options: Options, scope: Scope, notes: list[str]
+    ) -> Iterator[tuple[Hits, Array]]:
         """For each new row, its k nearest (5 unless told) or those within the radius. Also the rows' numbers."""
-        index, radius, done = Index(self.space.points(self.values), self.space.metric), options.radius, 0
-        k = options.k or 5 if radius is None else len(index)
-        for (values, usable, _, cells), own in self._queries(iter(new), options, notes):
-            usable_rows = np.flatnonzero(usable)
-            for span in batches(len(usable_rows), 1 + (1 << 22) // k):
-                asked, most = usable_rows[span], min(k + (own is not None), len(index))
-                points, excess = self.space.queries(values[asked], cells and cells.take(asked))
-                if radius is None:
-                    hits = Hits.of(*index.query(points, most))
-                else:
-                    hits = index.within(points, radius if excess is None else np.sqrt(radius**2 + excess))
-                hits = hits if excess is None else _shortened(hits, excess)
-                yield hits if own is None else without_own(hits, k, own[span]), done + asked + 1
-            done += len(values)
+        mask = meeting(scope.where, self.stored, options) if scope.where else None
+        same, done, alone = [self.stored.find(name) for name in scope.same], 0, 0
+        k = options.k or 5 if options.radius is None else len(self.lines)
+        for given, queries, own in self._queries(iter(new), options, notes):
+            if same:
+                theirs = [
+                    self._same_values(column, given, queries, options) if own is None else values[own]
+                    for column, values in same
+                ]
+                keys, asking = shared_keys(np.column_stack([values for _, values in same]), np.column_stack(theirs))
+                keys = keys if mask is None else np.where(mask, keys, -1)
+            usable = np.flatnonzero(queries.usable)
+            for span in batches(len(usable), 1 + (1 << 22) // k):
+                asked = usable[span]
+                points, excess = self.space.queries(queries.values[asked], queries.cells and queries.cells.take(asked))
+                among = Same(keys, asking[asked]) if same else mask
+                hits = self._search(points, excess, k + (own is not None), options.radius, among)
+                hits = hits if own is None else without_own(hits, k, own[span])
+                alone += int((np.diff(hits.offsets) == 0).sum())
+                yield hits, done + asked + 1
+            done += len(queries.values)
+        if alone and any(scope):
+            notes.append(f"For {counted(alone, 'new row')}, no row meets the conditions.")
 
     def table(self, hits: Hits, numbers: Array) -> pl.DataFrame:
         (offsets, rows, distances), queries = hits, hits.row_indices()
@@ -172,12 +242,22 @@ class SearchableTable(NamedTuple):
 
 
 @documented(Options)
-def similar(source: Any, new: Any, *, target: str | int | None = None, **options: Unpack[Keywords]) -> pl.DataFrame:
+def similar(
+    source: Any,
+    new: Any,
+    *,
+    target: str | int | None = None,
+    where: Sequence[str] = (),
+    same: Sequence[str | int] = (),
+    **options: Unpack[Keywords],
+) -> pl.DataFrame:
     """The rows of a table or a model that are nearest to each new row, with their distances and line numbers.
 
     Args:
         source: A table, or a model. With a model or a `target`, the distance is the learned one.
         new: New rows. They may instead name stored rows by one ID or text column, such as `{"title": "Alien"}`.
+        where: Conditions that the rows must all meet, such as "year>=2015". They are never run as code.
+        same: Columns in which the rows must equal the new row.
     """
     settings, notes = Options.named({**options, "target": target}), list[str]()
     if isinstance(source, Model):
@@ -189,7 +269,7 @@ def similar(source: Any, new: Any, *, target: str | int | None = None, **options
         rows = list(read_batches(new, settings, cells.frame.columns))
         searchable = SearchableTable.of_table(cells, settings, rows[0], notes)
     blocks, count, most = [], 0, limits.SIMILAR_CELLS // (searchable.shown.width + 4)
-    for hits, numbers in searchable.nearest(rows, settings, notes):
+    for hits, numbers in searchable.nearest(rows, settings, Scope(several(where), several(same)), notes):
         if (count := count + len(hits.rows)) > most:
             raise InputError(f"The search finds over {most:,} rows. Use a smaller radius or k, or fewer new rows.")
         blocks.append((hits, numbers))

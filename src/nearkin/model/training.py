@@ -1,7 +1,8 @@
 """The training rows, as the user's columns and as a dataset to learn from."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,16 @@ from nearkin.model.features import Encoder, FeatureMap
 from nearkin.tables.cells import Array
 from nearkin.tables.columns import WHOLE, Column
 from nearkin.tables.matching import Schema
+
+
+class Choices(NamedTuple):
+    """The user's options that an update needs, and that nothing else in a model shows."""
+
+    declared: tuple[str, ...] = ()  # the columns that were given a kind
+    shuffle: bool = False
+    balanced: bool = False
+    cost: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,7 @@ class Training:
     time: int | None = None  # the column that orders the rows
     subjects: Subjects | None = None
     named_splits: tuple[Split, ...] = ()  # those that the user asked for
+    choices: Choices = field(default_factory=Choices)
     notes: tuple[str, ...] = ()
 
     @property

@@ -135,18 +135,19 @@ def _read_stream(raw: IO[bytes], path: Path | None, request: Request) -> Iterato
 def read_batches(source: Any, reading: ReadOptions, expected: Sequence[str] | None = None) -> Iterator[Cells]:
     """The source's rows. `expected` marks them as new rows, which come from a file in batches of bounded size."""
     check_not_forked()
-    if isinstance(source, Cells | Iterator):  # cells, or batches of them, that are already open
+    upload = source if isinstance(source, io.BytesIO) else None
+    if isinstance(source, Cells | Iterator) and not upload:  # cells, or batches of them, that are already open
         yield from [source] if isinstance(source, Cells) else source
         return
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, str | os.PathLike | io.BytesIO):
         yield read_object(source, "the table" if expected is None else "the new data", expected is not None)
         return
-    path = None if source == "-" else Path(source)
-    request = Request(str(path or "standard input"), reading, expected)
-    if not (path or sys.stdin):
+    path = Path(source) if isinstance(source, str | os.PathLike) and source != "-" else None
+    request = Request(str(path or ("the file" if upload else "standard input")), reading, expected)
+    if not (path or upload or sys.stdin):
         raise InputError("Standard input is closed. Name a file.")
     try:
-        with path.open("rb") if path else contextlib.nullcontext(sys.stdin.buffer) as raw:
+        with path.open("rb") if path else contextlib.nullcontext(upload or sys.stdin.buffer) as raw:
             yield from _read_stream(raw, path if path and path.is_file() else None, request)
     except UnicodeError:
         raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin.model.file.v2 import RECORDS as V2
 from nearkin.model.file.v2 import reader
+from nearkin.model.training import Choices
 
 _KINDS = "number", "missing", "level"
 _KERNELS = "uniform", "distance", "gaussian", "triangular", "epanechnikov", "softmax", "power"
@@ -15,7 +16,8 @@ _KERNELS = "uniform", "distance", "gaussian", "triangular", "epanechnikov", "sof
 def _training(examples: Any, wishes: Any, columns: Any, subjects: None, **same: Any) -> tuple[Any, bool]:
     """Also whether the classes are balanced."""
     rows = {"values": examples["values"], "y": examples["targets"], "time": None, "subjects": None, "named_splits": ()}
-    training = V2["training"](settings=wishes, column_order=columns, encoders=(), costs=np.empty(0), **rows, **same)
+    options = {"settings": wishes, "costs": np.empty(0), "choices": Choices(balanced=examples["balanced"])}
+    training = V2["training"](column_order=columns, encoders=(), **options, **rows, **same)
     return training, examples["balanced"]
 
 

@@ -21,7 +21,7 @@ from nearkin.model.calendar import Calendar
 from nearkin.model.dependence import Subjects
 from nearkin.model.file.contents import Contents, SavedBranch
 from nearkin.model.projected import TextEncoder, VectorEncoder
-from nearkin.model.training import Training
+from nearkin.model.training import Choices, Training
 from nearkin.tables.columns import Column
 from nearkin.tables.matching import Schema
 from nearkin.vote.weights import VoteRule
@@ -33,8 +33,10 @@ _SCHEMA: dict[str, tuple[type, str]] = {
     "branch": (SavedBranch, "split ensemble calibration novelty"),
     "training": (
         Training,
-        "schema target labels settings values y costs encoders column_order lines place ids time subjects named_splits",
+        "schema target labels settings values y costs encoders column_order lines place ids time subjects "
+        "named_splits choices",
     ),
+    "choices": (Choices, "declared shuffle balanced cost order"),
     "subjects": (Subjects, "column hashes codes"),
     "schema": (Schema, "names named features ids target"),
     "column": (Column, "name kind missing levels cased unit style low high order vectors"),
