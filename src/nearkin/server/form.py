@@ -20,6 +20,8 @@ def _described(column: Column, values: Array) -> dict[str, Any]:
         commonest = np.argsort(-np.bincount(values[values >= 0].astype(int), None, len(column.levels)), kind="stable")
         levels = [column.levels[at] for at in np.sort(commonest[:_MOST_CHOICES])]
         return about | {"choices": column.order or levels if len(levels) == len(column.levels) else levels}
+    if column.kind == "number" and (column.low, column.high) == (0, 1) and not (values % 1 > 0).any():
+        return about | {"choices": ["0", "1"]}
     return about if column.is_coded else about | {"low": column.show(column.low), "high": column.show(column.high)}
 
 
@@ -64,6 +66,7 @@ def describe(model: FittedModel) -> dict[str, Any]:
         "task": training.task,
         "rows": len(training.y),
         "classes": [training.target.show(label) for label in training.labels],
+        "probabilities": [f"probability_{label}" for label in training.classes],
         "level": LEVEL if _gives_level(model) else None,
         "columns": [
             _described(column, values)

@@ -18,7 +18,7 @@ const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…
 const percent = (share) => (share > 0.99 ? "over 99%" : share < 0.01 ? "under 1%" : `${Math.round(100 * share)}%`);
 const amount = (value) =>
   typeof value !== "number" ? value
-  : value.toLocaleString("en", Math.abs(value) < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 });
+  : value.toLocaleString("en", { maximumSignificantDigits: 4 });
 
 async function ask(path, body, type = "application/json") {
   const headers = { "Content-Type": type, ...(token && { Authorization: `Bearer ${token}` }) };
@@ -49,7 +49,7 @@ function field(column, at) {
     : options.length <= SHORT_LIST ? [make("select", own, new Option("(not known)", ""), ...options)]
     : [make("input", { ...own, value: start, list: `${id}-list` }), make("datalist", { id: `${id}-list` }, ...options)];
   const label = make("label", { for: id }, column.name);
-  return make("div", { class: wide ? "wide" : "" }, label, ...controls, make("small", { id: `${id}-hint` }, hint));
+  return make("div", { class: wide || options.length > SHORT_LIST ? "wide" : "" }, label, ...controls, make("small", { id: `${id}-hint` }, hint));
 }
 
 const typedRow = (model) =>
@@ -73,7 +73,7 @@ function showAnswer(model, why, notes) {
 }
 
 function showChances(model, why) {
-  const chances = model.classes.map((label) => [label, why[`probability_${label}`] ?? why[`probability_${label[0].toUpperCase()}${label.slice(1)}`]]);
+  const chances = model.classes.map((label, at) => [label, why[model.probabilities[at]]]);
   const least = chances.map(([, chance]) => chance).sort((a, b) => b - a)[COLOURS.length - 1] ?? 0;
   const shown = chances.filter(([, chance]) => chance != null && chance >= least).slice(0, COLOURS.length);
   part("chances-part").hidden = !shown.length;
@@ -86,7 +86,6 @@ function showChances(model, why) {
 
 function showNeighbours(model, why) {
   const shown = why.neighbours.slice(0, SIDE_BY_SIDE), voters = why.neighbours.length + (why.others.count ?? 0);
-  const figure = model.task === "regression" ? amount : percent;
   const line = (name, own, cell, attributes = {}) =>
     make("tr", attributes, make("th", { scope: "row" }, name), make("td", {}, own), ...shown.map(cell));
   const text = (value) => cut(value ?? "?", LONGEST_CELL);
@@ -95,16 +94,16 @@ function showNeighbours(model, why) {
     make("thead", {}, make("tr", {}, make("td"), ...["Your case", ...shown.map((each) => each.name)].map((name) => make("th", { scope: "col" }, name)))),
     make("tbody", {},
       line(model.target, "", (each) => make("td", {}, text(each.target)), { class: "outcome" }),
-      line("its say", "", (each) => make("td", {}, percent(each.share))),
+      line("weight in the answer", "", (each) => make("td", {}, percent(each.share))),
       ...byImportance.map(({ name }) => line(name, text(why.row[name]), (each) =>
         make("td", { class: each.differs_most.includes(name) ? "differs" : "" }, text(each.values[name])))),
     ),
   );
-  const alone = model.task === "regression" ? `they average ${figure(why.vote)}` : `${figure(why.vote)} of their say is for ${why.prediction}`;
-  const adjusted = model.target_kind !== "date" && figure(why.vote) !== figure(why.total);
+  const plain = model.task === "classification" ? `${percent(why.vote)} of that weight is for ${why.prediction}. `
+    : model.target_kind === "date" || amount(why.vote) === amount(why.total) ? ""
+    : `They average ${amount(why.vote)}, and allowing for how they differ from yours makes that ${amount(why.total)}. `;
   part("parts").textContent =
-    `The answer comes from ${voters} past cases, and the closer ones have more say. ` +
-    (adjusted ? `As they stand, ${alone}. Allowing for how they differ from yours makes that ${figure(why.total)}. ` : "") +
+    `The answer comes from ${voters} past cases, and the closer ones weigh more. ${plain}` +
     "Shaded cells are where each differs most from yours.";
 }
 
@@ -219,7 +218,7 @@ try {
   let waiting;
   const soon = () => (clearTimeout(waiting), (waiting = setTimeout(update, 150, model)));
   document.title = part("title").textContent = `Predict ${model.target}`;
-  part("intro").textContent = `Describe a case. We find the most similar of ${amount(model.rows)} past cases, and predict from what they turned out to be.`;
+  part("intro").textContent = `Describe a case. We find the most similar of ${model.rows.toLocaleString("en")} past cases, and predict from what they turned out to be.`;
   part("fields").replaceChildren(...model.columns.map(field));
   part("form").addEventListener("input", soon);
   part("form").addEventListener("reset", soon);
