@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A forced OpenBLAS kernel would slow the peers, so benchmarks run without one.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-arm test-arm-short lint bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index bench-jobs
+.PHONY: demo test test-arm test-arm-short lint docs bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index bench-jobs
 
 demo: .venv/.base
 	$(BIN)/nearkin demo
@@ -28,6 +28,10 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A broken link is a warning, and so an error.
+docs: .venv/.docs
+	$(BIN)/sphinx-build -q -E --fail-on-warning docs site
 
 bench: .venv/.bench
 	$(BENCH).search --data $(DATA)/vectors $(ARGS)
@@ -58,6 +62,10 @@ bench-estimators bench-scale bench-features bench-index: .venv/.bench
 
 .venv/.dev: .venv/.base
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+.venv/.docs: .venv/.base
+	$(BIN)/pip install -q -e '.[cluster,docs]'
 	touch $@
 
 .arm/ready: .venv/.dev tests/arm/install

@@ -19,7 +19,8 @@ from benchmarks.machine import blas_kernels, finish, hardware, table
 from benchmarks.search import environment
 
 K, QUERIES, SINGLES, RECALL = 10, 5000, 300, 0.99
-EFFORTS = [round(2 ** (step / 4)) for step in range(4, 45)]
+EFFORTS = [round(2 ** (step / 4)) for step in range(4, 41)]
+PATIENCE = 2.0  # seconds, after which a run is not repeated
 PILOT = 1000  # queries by which an effort is chosen
 
 
@@ -33,7 +34,7 @@ class Result(NamedTuple):
 
 def timed(call, runs=1):
     times = []
-    for _ in range(runs):
+    while len(times) < runs and sum(times) < PATIENCE:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
@@ -56,6 +57,8 @@ def faiss_index(description, rows):
 
     if "HNSW" in description:
         return [lambda effort: partial(search, faiss.SearchParametersHNSW(efSearch=effort))]
+    if "PQ" not in description:
+        return [lambda effort: partial(search, faiss.SearchParametersIVF(nprobe=effort))]
     return [lambda effort, factor=factor: partial(search, probing(factor, effort)) for factor in (4, 16, 64)]
 
 
@@ -77,6 +80,7 @@ def rivals(rows):
     lists = 2 ** round(np.log2(1.5 * len(rows) ** 0.5))
     return {
         "FAISS IVF-PQ fast scan": partial(faiss_index, f"IVF{lists},PQ{rows.shape[1] // 2}x4fs,RFlat"),
+        "FAISS IVF flat": partial(faiss_index, f"IVF{lists},Flat"),
         "FAISS HNSW": partial(faiss_index, "HNSW32"),
         "hnswlib": hnswlib_index,
     }
@@ -113,7 +117,7 @@ def contest(data):
         return ((distances <= farthest[: len(found)] + 1e-5) & (found >= 0)).mean()
 
     ours = measure("nearkin", 0, lambda some: index.query(some, K)[1], queries, recall)
-    yield ours._replace(build=whole - ours.batch)
+    yield ours._replace(build=max(whole - ours.batch, timed(lambda: nearkin.Index(rows, "cosine"), 3)[0]))
     for name, build in rivals(rows).items():
         seconds, families = timed(partial(build, rows))
         searches = [cheapest(settings, queries[:PILOT], recall) for settings in families]
@@ -123,7 +127,7 @@ def contest(data):
 
 
 def lines(name, results):
-    ours, *others = results
+    ours, others = results[0], [other for other in results[1:] if other.recall > RECALL - 0.005]
     leads = (
         min(other.batch for other in others) / ours.batch,
         min(other.build + other.batch for other in others) / (ours.build + ours.batch),
@@ -146,7 +150,7 @@ def main():
     for name, load in sets.items():
         data = load()
         rows += lines(f"{name}, {len(data) - QUERIES:,} x {data.shape[1]}", list(contest(data)))
-        print(*rows[-4:], sep="\n", flush=True)
+        print(*rows[-5:], sep="\n", flush=True)
     header = [
         "Set",
         "Index",

@@ -21,7 +21,7 @@ import nearkin.neighbors
 from benchmarks import analyst
 from benchmarks.machine import forget_peak, memory
 
-PATIENCE = 1.0  # seconds for which a call is repeated
+PATIENCE = 0.3  # seconds for which a call is repeated
 
 
 def uncached(model, name):

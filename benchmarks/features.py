@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -58,22 +60,57 @@ def write_files(folder, shape):
         part.drop("target").write_csv(folder / file)
 
 
-def cell(ours, theirs):
-    """Two significant digits of seconds, and whole megabytes. A loss is in bold."""
-    seconds = " / ".join(np.format_float_positional(side[0], 2, fractional=False, trim="-") for side in (ours, theirs))
-    bold = "**" * (ours[0] > theirs[0])
-    return f"{bold}{seconds}{bold} ({ours[1]:.0f} / {theirs[1]:.0f})"
+class Timing(NamedTuple):
+    """Each side is seconds and megabytes."""
+
+    name: str
+    shape: str
+    ours: tuple
+    theirs: tuple
+
+    @property
+    def lead(self):
+        return self.theirs[0] / self.ours[0]
+
+    def seconds(self):
+        return [np.format_float_positional(side[0], 2, fractional=False, trim="-") for side in (self.ours, self.theirs)]
+
+
+def summary(label, timings):
+    leads, memory = [each.lead for each in timings], max(each.ours[1] for each in timings)
+    return [
+        label,
+        f"{geometric_mean(leads):.1f}x",
+        f"{sum(lead >= 1 for lead in leads)} of {len(leads)}",
+        f"{memory:.0f}",
+    ]
+
+
+def results(timings):
+    """A line for each shape and interface, and then the cases that lose by a tenth and a millisecond or more."""
+    lines = [
+        summary(f"{label}, {shape}", some)
+        for label, is_command in (("Commands", True), ("Calls", False))
+        for shape in SHAPES
+        if (some := [t for t in timings if t.shape == shape and t.name.startswith("nearkin ") == is_command])
+    ]
+    losses = sorted((t for t in timings if t.lead < 0.9 and t.ours[0] > t.theirs[0] + 1e-3), key=lambda t: t.lead)
+    overall = table(["", "Lead, geometric mean", "Won", "Our largest peak, MB"], lines)
+    losing = table(
+        ["Where we lose", "Table", "Our seconds", "Theirs"], [[f"`{t.name}`", t.shape, *t.seconds()] for t in losses]
+    )
+    return f"{overall}\n\n{losing}"
 
 
 def best_of_two(command, folder):
     first = timed(command, cwd=folder)
-    return min(first, timed(command, cwd=folder)) if first[0] < 15 else first
+    return min(first, timed(command, cwd=folder)) if first[0] < 4 else first
 
 
 def commands(folder, chosen):
     for job in (job for job in JOBS if job in (chosen or JOBS)):
         ours = best_of_two([*COMMAND, *JOBS[job].split()], folder)
-        yield f"nearkin {job}", cell(ours, best_of_two([*SCRIPT, job], folder))
+        yield f"nearkin {job}", ours, best_of_two([*SCRIPT, job], folder)
 
 
 def calls(folder, chosen):
@@ -84,7 +121,7 @@ def calls(folder, chosen):
 
     ours, theirs = run("ours"), run("theirs")
     for name in ours:
-        yield name, cell(ours[name], theirs[name])
+        yield name, ours[name], theirs[name]
 
 
 def cold(command):
@@ -93,17 +130,17 @@ def cold(command):
 
 
 def main():
-    chosen, rows = sys.argv[1 : [*sys.argv, "--docs"].index("--docs")], {}
+    chosen, timings = sys.argv[1 : [*sys.argv, "--docs"].index("--docs")], []
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             write_files(Path(folder), SHAPES[shape])
-            for name, result in (*commands(folder, chosen), *calls(folder, chosen)):
-                rows.setdefault(name, [f"`{name}`"]).append(result)
-                print(shape, name, result, sep=" | ", flush=True)
+            for name, *sides in (*commands(folder, chosen), *calls(folder, chosen)):
+                timings.append(Timing(name, shape, *sides))
+                print(shape, name, *timings[-1].seconds(), sep=" | ", flush=True)
     code = "import numpy, nearkin; nearkin.Index(numpy.random.rand(20000, 12)).query(numpy.random.rand(2000, 12), 5)"
     finish(
         "features",
-        f"{table(['Seconds, ours / theirs (MB)', *SHAPES], rows.values())}\n\n"
+        f"{results(timings)}\n\n"
         f"`nearkin --help` takes {best_of_two([*COMMAND, '--help'], None)[0]:.2f} s. With nothing compiled yet, "
         f"a first `Index` query takes {cold([sys.executable, '-c', code]):.1f} s and a first `nearkin demo` "
         f"{cold([*COMMAND, 'demo']):.0f} s. All on {hardware()}.",

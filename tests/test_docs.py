@@ -13,7 +13,8 @@ from nearkin.cli import main
 from nearkin.model.shirts import shirts_csv
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+COMMAND = re.compile(r"(?m)^(\$ )?(nearkin [a-z]+ \w+\.(?:csv|nearkin).*)$")
 SOURCES = [path for path in sorted((ROOT / "src").rglob("*.py")) if ">>>" in path.read_text("utf-8")]
 
 
@@ -36,13 +37,14 @@ def test_docstring_examples(path):
     assert doctest.testmod(module).failed == 0
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/command.md"])
-def test_command_examples(page, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if COMMAND.search(page.read_text("utf-8"))], ids=lambda page: page.stem
+)
+def test_command_examples(page, monkeypatch, capsys, request):
     """Each prints or writes something. After a prompt, the page shows how the output starts."""
-    text = (ROOT / page).read_text("utf-8")
-    commands = list(re.finditer(r"(?m)^(\$ )?(nearkin [a-z]+ shirts\S* ?.*)$", text))
-    assert commands
-    for found in commands:
+    for path in (request.getfixturevalue("data") / "jobs").iterdir() if page.parent.name == "how-to" else ():
+        Path(path.name).symlink_to(path)
+    for found in COMMAND.finditer(text := page.read_text("utf-8")):
         prompt, command = found.groups()
         files = {path: path.stat().st_mtime_ns for path in Path().iterdir()}
         monkeypatch.setattr(sys, "argv", shlex.split(command, comments=True))

@@ -85,6 +85,19 @@ def test_a_subject_is_forgotten_with_all_its_rows():
     assert len(nearkin.similar(model, table[0], radius=1e9)) == (table["customer"] != "c7").sum() < 150
 
 
+def test_a_name_that_is_both_an_id_and_a_subject_must_say_which():
+    table = {"no": range(1, 13), "patient": [1, 2, 3, 7] * 3, "x": [0.5 * at for at in range(12)], "y": list("ab") * 6}
+    model = nearkin.fit(table, id="no", group="patient")
+    with pytest.raises(InputError, match="COLUMN=VALUE"):
+        model.update(remove=7)
+    assert [len(model.update(remove=name)._fitted.training.y) for name in ("no=7", "patient=7", 12, "012")] == [
+        11,
+        9,
+        11,
+        11,
+    ]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

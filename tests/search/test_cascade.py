@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from nearkin import Index, Other
 from nearkin.search import cascade
+from nearkin.search.components import choose_axes
 
 
 def sieves(index):
@@ -60,6 +61,16 @@ def test_embeddings_get_a_cascade_once_queries_have_paid(metric, for_one_thread,
     assert_same(index.query(Q[:300], 10, among=among), filtered)
     for count in 1, 3:
         assert_same(index.query(Q[:count], 10), [found[:count] for found in expected])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+def test_axes_can_be_chosen_on_awkward_rows(kind, metric):
+    X, Q = (part.astype(float).clip(-1e150, 1e150) / np.arange(1, 121) for part in make(kind, 1100, 120))
+    expected, ours = (index := Index(X, metric, "scan")).query(Q, 2), sieves(index)
+    if len(ours._rows.values) > 128 and (axes := choose_axes(ours.first, ours._rows)):
+        ours.cascade = cascade.Cascade(ours.first, len(ours._rows.values), axes, 1)
+    assert_same(index.query(Q, 2), expected)
 
 
 def test_rows_with_no_structure_get_none(random):

@@ -36,6 +36,9 @@ After fitting
 Text and vectors
     `terms` makes TF-IDF vectors, and `projection` turns those or the user's own into a few features.
 
+Other jobs
+    `imputation` fills gaps, along the trend of a `gaussian` model. `linkage` says which near rows are the same thing.
+
 Every sample and fold follows the canonical order of `dataset`, so shuffling a table changes nothing. A *feature* is a
 column of `Dataset.X`; `model/features.py` knows which of the user's columns each one came from.
 """

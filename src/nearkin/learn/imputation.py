@@ -126,7 +126,9 @@ class _Imputer:
         column, hidden = self.columns[at], self.hidden[at]
         gaps, donors = np.flatnonzero(np.isnan(column.values)), np.flatnonzero(~np.isnan(column.values))
         if len(donors) < 3:
-            return Filled(np.full(len(gaps), column.centre if column.levels is None else column.levels[0]), 0, np.nan, np.nan)
+            return Filled(
+                np.full(len(gaps), column.centre if column.levels is None else column.levels[0]), 0, np.nan, np.nan
+            )
         spaces, trend = self._spaces(at, donors)
         indexes = [Index(space[donors].astype(np.float32), threads=threads) for space in spaces]
 

@@ -1,6 +1,6 @@
 """The columns of two tables that `match` compares, as TF-IDF vectors of their words and character trigrams."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,9 +96,13 @@ def _alike(left: dict[str, pl.Series], right: dict[str, pl.Series]) -> tuple[lis
 
 
 def read_fields(
-    sides: Sequence[Cells], left_out: Collection[str], kinds: dict[str, Kind], reading: ReadOptions, notes: list[str]
+    sides: Sequence[Cells],
+    left_out: Collection[str],
+    kinds: Mapping[str, Kind | None],
+    reading: ReadOptions,
+    notes: list[str],
 ) -> list[Field]:
-    """Of one table or two. `left_out` and `kinds` go by each name's key."""
+    """Of one table or two. `left_out` and `kinds` go by each name's key. A column in `kinds` is always kept."""
     read = [
         {
             key: (name, *_read(cells, name, kinds.get(key), reading))

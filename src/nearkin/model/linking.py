@@ -142,7 +142,7 @@ def _fields(
     fields = read_fields(sides, {*map(name_key, [*chosen.ignored, *chosen.ids]), *equal}, kinds, options, notes)
     if not equal:
         return fields, None
-    exact = read_fields(sides, names.keys() - equal, dict.fromkeys(equal) | kinds, options, notes)  # type: ignore[arg-type]
+    exact = read_fields(sides, names.keys() - equal, {key: kinds.get(key) for key in equal}, options, notes)
     values = np.column_stack([np.where(field.given, field.codes, np.nan) for field in exact])
     keys = shared_keys(values, values[:0])[0]
     return fields, np.where(keys < 0, -1 - np.arange(len(keys)), keys)

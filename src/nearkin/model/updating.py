@@ -1,6 +1,5 @@
 """Adds and removes training rows without the source table. The model is then fitted anew, as on the edited table."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,31 +23,42 @@ from nearkin.tables.sources import read_cells
 from nearkin.tables.table import Table
 from nearkin.tables.vectors import read_vectors
 
-_LINE = re.compile(r"(?i)(?:line|row) (\d+)")
+
+def _labels(training: Training) -> dict[str, pl.Series | Array]:
+    """The ways to name rows: by text, or for subjects by hash."""
+    ways: dict[str, pl.Series | Array] = {
+        name: pl.Series(cells, dtype=pl.String) for name, cells in training.ids.items()
+    }
+    if len(ways) > 1:
+        ways[" ".join(ways)] = pl.Series(map(training.name_of, range(len(training.y))), dtype=pl.String)
+    return ways | ({training.subjects.column: training.subjects.row_hashes} if training.subjects else {})
 
 
-def _named(training: Training, names: Sequence[Any]) -> Array:
-    """A mask of the rows with these IDs, of these subjects, or on these lines. Each name must be some row's."""
-    given = as_text(series_of(list(names))).fill_null("")
-    rows, found = np.zeros(len(training.y), bool), np.zeros(len(given), bool)
-    pairs = [
-        (training.lines, np.array([int(line[1][:18]) if (line := _LINE.fullmatch(each)) else -1 for each in given]))
-    ]
-    if training.ids:
-        whole = pl.Series([training.name_of(row) for row in range(len(rows))], dtype=pl.String)
-        pairs.append((hashes_of(whole), hashes_of(given)))
-        if np.isin(given.to_numpy(), whole.to_numpy()).all():  # so that 007 is not 7, if both exist
-            pairs[-1] = whole.to_numpy(), given.to_numpy()
-    if training.subjects:
-        pairs.append((training.subjects.row_hashes, hashes_of(given)))
-    for stored, asked in pairs:
-        usable = (asked != 0) & ~found  # a name that is a row's ID is not also a subject's
-        rows, found = rows | np.isin(stored, asked[usable]), found | (usable & np.isin(asked, stored))
-    if not found.all():
-        columns = [*training.ids, *([training.subjects.column] if training.subjects else [])]
-        way = f"by {listing(columns)}, or" if columns else "by ID only if it was fitted with --id, and otherwise"
+def _find(stored: pl.Series | Array, names: pl.Series) -> tuple[Array, Array]:
+    """Masks of the rows that are named, and of the names that are found. Another spelling serves if a name is no ID."""
+    rows, found = np.zeros(len(stored), bool), np.zeros(len(names), bool)
+    if isinstance(stored, pl.Series):
+        rows, found = (a.is_in(b.implode()).fill_null(False).to_numpy() for a, b in ((stored, names), (names, stored)))
+        stored = hashes_of(stored) if not found.all() else np.zeros(len(stored))
+    asked = np.where(found, 0, hashes_of(names))
+    return rows | np.isin(stored, asked[asked != 0]), found | (np.isin(asked, stored) & (asked != 0))
+
+
+def _named(training: Training, given: Sequence[Any]) -> Array:
+    """A mask of the rows with these IDs, of these subjects, or on these lines. COLUMN=VALUE says which is meant."""
+    names, ways = as_text(series_of(list(given))).fill_null(""), _labels(training)
+    lines = names.str.extract(r"(?i)^(?:line|row) (\d{1,15})$").cast(pl.Int64).fill_null(-1).to_numpy()
+    rows, meanings = np.isin(training.lines, lines), np.isin(lines, training.lines).astype(int)
+    for column, stored in ways.items():
+        theirs, found = _find(stored, names.str.strip_prefix(f"{column}="))
+        rows, meanings = rows | theirs, meanings + found
+    if (meanings > 1).any():
+        name = quote(names[int(meanings.argmax())])
+        raise InputError(f"{name} is a value of more than one of {listing([*ways])}. Write COLUMN=VALUE.")
+    if not meanings.all():
+        way = f"by {listing([*ways])}, or" if ways else "by ID only if it was fitted with --id, and otherwise"
         raise InputError(
-            f"The model has no row {quote(given[int(np.argmin(found))])}. It knows its rows {way} as "
+            f"The model has no row {quote(names[int(meanings.argmin())])}. It knows its rows {way} as "
             f"'{training.place} {training.lines[0]}', which `similar` shows. Nothing was changed."
         )
     return rows

@@ -1,7 +1,7 @@
 """Exact neighbour search on arrays.
 
-A search has two halves. A *sieve* (`tree`, `scan`, `postings` or `products`) compares a query with a rounded copy of
-the rows and writes a `shortlist` that provably holds every row of the answer. Then `collect` measures those few rows
+A search has two halves. A *sieve* (such as `tree`, `scan` or `postings`) compares a query with a rounded copy of the
+rows and writes a `shortlist` that provably holds every row of the answer. Then `collect` measures those few rows
 with the metric's one float64 function (`distances`) and orders them. A sieve knows no metric, only the norm that
 `metrics` maps it to; the collector knows no sieve. So every method reports the same bits, and a sieve can only ever
 cost time.
