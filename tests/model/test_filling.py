@@ -9,6 +9,7 @@ from samples import write
 
 import nearkin
 from nearkin.learn.gaussian import expected, fit_covariance
+from nearkin.tables.writing import write_table
 
 
 def curved(random, count=1500):
@@ -90,6 +91,41 @@ def test_types_are_kept():
     gappy = table.with_columns(pl.when(pl.int_range(40) != 5).then(pl.exclude("x")))
     assert (filled := nearkin.fill(gappy)).equals(table)
     assert filled.schema == table.schema
+
+
+def test_what_a_frame_declares_comes_back(tmp_path):
+    times = pd.date_range("2024-03-30", periods=40, freq="h", tz="America/New_York")
+    table = pd.DataFrame({"x": np.arange(40, dtype="f4") / 7, "t": times, "nested": [{"a": at} for at in range(40)]})
+    table = table.assign(level=pd.Categorical(np.arange(40) // 20 * 10), raw=b"\xff", step=np.arange(40) * 2.5)
+    table.loc[3, ["x", "t", "level"]] = None
+    (expected := pl.from_pandas(table)).write_parquet(tmp_path / "table.parquet")
+    for source in table, expected, tmp_path / "table.parquet":
+        filled = nearkin.fill(source)
+        assert (filled.schema, filled.null_count().sum_horizontal().item()) == (expected.schema, 0)
+        assert filled[4:].equals(expected[4:])
+
+
+def test_a_sheet_keeps_its_dates_and_booleans(tmp_path):
+    days = [datetime.date(2024, 1, 1 + at) for at in range(20)]
+    table = pl.DataFrame({"x": [None, *range(19)], "day": days, "even": [True, False] * 10})
+    write_table([nearkin.fill(table)], tmp_path / "filled.xlsx")
+    assert pd.read_excel(tmp_path / "filled.xlsx").iloc[1].tolist() == [0, pd.Timestamp(days[1]), False]
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"), [("area", ["01234", "02345", "00999"]), ("Zip", ["10001", "94110", "60614"])]
+)
+def test_a_code_is_never_an_average(name, codes, random):
+    cells = [None] * 5 + list(random.choice(codes, 60))
+    assert set(nearkin.fill({"x": random.random(65), name: cells})[name]) == set(codes)
+
+
+def test_gaps_that_mean_none_stay(random):
+    holiday = random.random(300) < 0.3
+    names = np.where(holiday & (np.arange(300) > 20), random.choice(["Easter", "Diwali"], 300), None)
+    with pytest.warns(nearkin.Note, match="."):
+        filled = nearkin.fill({"x": random.random(300), "holiday": holiday, "which": names})
+    assert (filled["which"].is_not_null().to_numpy() == holiday).all()
 
 
 def test_a_row_with_nothing_in_it_is_not_made_up():

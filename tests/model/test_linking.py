@@ -50,6 +50,20 @@ def test_one_to_one_gives_each_row_away_once():
     assert (lines[:2], sorted(lines[2:])) == ([2, None], [1, 4])
 
 
+def test_short_lists_are_not_matched_on_a_part():
+    left = ["Samsung Galaxy S21", "Canon EOS 90D body", "Dell XPS 13 laptop", "Bose QC45", "C++ Primer", "Mary Jones"]
+    right = ["Samsung Galaxy S22", "CANON EOS-90D (body)", "Laptop Dell XPS13", "Bose QC 45", "Peter Jones"]
+    found = nearkin.match({"name": left}, {"title": right})
+    assert found["match_line"].to_list() == [None, 2, 3, 4, None, None]
+    assert found["probability"].max() < 0.9
+    assert not (nearkin.match({"name": ["C++", "C#", "C"]})["distance"] == 0).any()
+
+
+def test_equal_candidates_share_the_probability():
+    found = nearkin.match({"name": ["John Smith", "Ada King"]}, {"name": ["John Smith"] * 4 + ["Ada King"]})
+    assert found["probability"].to_list() == pytest.approx([0.25, 1], abs=0.03)
+
+
 def test_the_assignment_is_optimal(random):
     for _ in range(20):
         gains = random.random((4, 4)) * (random.random((4, 4)) < 0.6)

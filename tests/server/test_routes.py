@@ -98,7 +98,7 @@ def test_it_describes_itself(link):
         ("/predict", {"rows": [{"chest_cm": 98}] * 10_001}, "rows", "at most 10000"),
         ("/explain", {"rows": [NEW_ROW] * 21}, "rows", "at most 20"),
         ("/similar", {"rows": [NEW_ROW], "k": 10**9}, "k", "100"),
-        ("/similar", {"rows": [NEW_ROW], "where": ["sise=M"]}, "rows", "'sise'"),
+        ("/similar", {"rows": [NEW_ROW], "where": ["sise=M"]}, "where", "'sise'"),
         ("/predict/file", b"%PDF-1.4", "file", "PDF"),
         ("/predict/file", b"", "file", "the file"),
         ("/predict/file", b"chest_cm,waist_cm,height_cm,weight_kg\n" + b"1,2,3,4\n" * 200_001, "body", "200,000 rows"),

@@ -102,7 +102,7 @@ def fill(table: str, options: ColumnOptions, output: Path | None) -> None:
     if output:
         check_destination(output, [table], WRITERS)
     notes, typed = list[str](), output is not None and output.suffix.lower() != ".csv"
-    show_frames([filled_table(read_cells(table, options), options, notes, typed)], notes, output)
+    show_frames([filled_table(table, options, notes, typed)], notes, output)
 
 
 def update(model: Path, add: str | None, remove: Sequence[str], reading: ReadOptions, output: Path) -> None:

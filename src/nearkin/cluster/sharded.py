@@ -74,7 +74,7 @@ class ShardedIndex:
         data: A Dask array, whose chunks of rows are the shards; or .npy or Parquet files that every worker can read, as
             a list, a folder or a pattern. Files that are found are taken in natural order: 2 before 10. Either
             may be wrapped in `Bits`, if its rows are packed.
-        metric, method, threads, **parameters: As for `Index`, on each shard.
+        metric: As for `Index`, on each shard. So are `method`, `threads` and the parameters.
     """
 
     def __init__(

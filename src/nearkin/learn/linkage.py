@@ -11,13 +11,13 @@ import numpy as np
 
 from nearkin.compiled.jit import Array
 
-_ROUNDS, _SAMPLE = 10, 20_000
+_ROUNDS, _SAMPLE, _SMALL = 10, 20_000, 20  # the last two are rows
 _EQUAL = 0.995  # a score
 _TOSS_UP = 0.015  # a lead of this much makes a candidate e times as likely as the next
 _START = np.array([-10.0, 1.2, 1.8, -1.0, 0.0])
 # A few made-up (score, lead, lag), which decide for a table that is too small to show its own.
-_PARTNERS = np.array([[1.0, 0.1, 0], [1.0, 0.6, 0], [0.8, 0.3, 0.1], [0.7, 0.5, 0], [0.55, 0.45, 0]])
-_STRANGERS = np.array([[0.0, 0.0, 0], [0.15, 0.15, 0], [0.25, 0.2, 0], [0.3, 0.05, 0.4], [0.45, 0.05, 0]])
+_PARTNERS = np.array([[1.0, 0.1, 0], [1.0, 0.6, 0], [0.8, 0.3, 0.1], [0.7, 0.5, 0], [0.65, 0.35, 0]])
+_STRANGERS = np.array([[0.0, 0.0, 0], [0.15, 0.15, 0], [0.45, 0.45, 0], [0.3, 0.05, 0.4], [0.45, 0.05, 0]])
 # Twins are several partners of one row: the least share of rows that have them, and the least typical score of one.
 _MANY_TWINS, _TWIN_SCORE = 0.15, 0.6
 _MOST_TRUSTED = 0.7  # an estimated share of strangers. Above it there may be no partner at all.
@@ -84,6 +84,7 @@ class Sureness(NamedTuple):
     coef: Array  # of the log odds
     alone: float  # the share of rows whose best candidate is a stranger
     twin_score: float
+    most: float = 1.0  # so few rows can show no more than this of unequal ones, by Laplace's rule
 
     def of(self, candidates: Candidates, rivals: Array | bool = True) -> Array:
         """The probability that each is a partner. Its lead is over those in the mask `rivals` that are not twins."""
@@ -91,7 +92,7 @@ class Sureness(NamedTuple):
         ranked = np.sort(others := np.where(rivals & (scores <= self.twin_score), scores, 0), axis=1)
         leads = scores - np.where(others == ranked[:, -1:], ranked[:, -2:-1], ranked[:, -1:])
         chances = _sigmoid(_design(scores, leads.clip(0), candidates.lags()) @ self.coef)
-        return np.where(scores > 0, chances * np.where(scores > _EQUAL, 1, _sigmoid(leads / _TOSS_UP)), 0)
+        return np.where(scores > 0, chances * np.where(scores > _EQUAL, 1, self.most * _sigmoid(leads / _TOSS_UP)), 0)
 
 
 def fit_sureness(candidates: Candidates, two_tables: bool) -> Sureness:
@@ -110,17 +111,18 @@ def fit_sureness(candidates: Candidates, two_tables: bool) -> Sureness:
     # Among near variants even partners lead by little, and only their numbers show them: Storey's estimate.
     storey = 2 * (logits <= np.median(np.vstack([strangers, made_up]) @ _START)).mean()
     trusted = two_tables and storey + 2 / np.sqrt(len(best)) < _MOST_TRUSTED
-    partnered, ones = (
-        _sigmoid(logits - (min(np.quantile(logits, storey), 0) if trusted else 0)),
-        np.ones(len(_PARTNERS)),
-    )
+    partnered = _sigmoid(logits - (min(np.quantile(logits, storey), 0) if trusted else 0))
+    # That estimate runs low, and the more so the larger it is.
+    most_alone = storey * (1 + 4 * storey) + 1 / len(best) if trusted else 1.0
+    examples = np.full(len(_PARTNERS), min(_SMALL / len(best), 1))
     for _ in range(_ROUNDS):
+        doubted = (np.sum(1 - partnered) + 1) / (len(best) + 2)
+        alone = min(doubted, most_alone)
         # Strangers count half again, since these samples of them are milder than the real ones.
-        alone = (np.sum(1 - partnered) + 1) / (len(best) + 2)
-        as_strangers = alone * partnered, alone * (1 - partnered), (1 - partnered) / 2
-        coef = _logistic(X, y, np.concatenate([partnered, ones, *as_strangers, ones]))
+        as_strangers = alone * partnered, alone * (1 - partnered), alone / doubted * (1 - partnered) / 2
+        coef = _logistic(X, y, np.concatenate([partnered, examples, *as_strangers, examples]))
         partnered = _sigmoid(best @ coef)
-    return Sureness(coef, alone, twin_score)
+    return Sureness(coef, alone, twin_score, (len(best) + 2) / (len(best) + 3))
 
 
 def assign(rows: Array, others: Array, gains: Array) -> Array:

@@ -21,6 +21,8 @@ from nearkin.tables.parser import Parser
 _COMPARISONS = {
     "<=": operator.le,
     ">=": operator.ge,
+    "=<": operator.le,
+    "=>": operator.ge,
     "!=": operator.ne,
     "<>": operator.ne,
     "==": operator.eq,
@@ -63,14 +65,30 @@ def _level(column: Column, text: str) -> float:
     return np.nan if code == MISSING else float(code)
 
 
+def _months_in(date: str) -> int:
+    """Of the year, quarter or month that it names, or 0 for a day or a time."""
+    numbers, named = re.findall(r"\d+", date), re.search(r"[^\W\d]", date)
+    if re.search(r"(?i)q[1-4]", date):
+        return 3
+    if re.fullmatch(r"\d{4}", date):
+        return 12
+    return int(len(numbers) == 1 if named else len(numbers) == 2)
+
+
 def _quantity(column: Column, values: Array, text: str, reading: ReadOptions) -> tuple[Array, float]:
-    """A day, a month or a year stands for all times in it."""
-    if column.kind == "date" and re.fullmatch(r"\d{4}(-(0[1-9]|1[0-2]))?", text):
-        period, days = np.datetime64(text), np.floor(np.nan_to_num(values)).astype("M8[D]")
-        return np.where(np.isnan(values), np.nan, days.astype(period.dtype).astype(float)), float(period.astype(int))
-    cell = replace(cells_of([(column.name, [text])], "the condition"), named=True, place="")
-    value = float(read_as(Parser(cell, reading), column.name, column, [])[1][0])
-    return np.floor(values) if column.kind == "date" and ":" not in text else values, value
+    """A day, a month, a quarter or a year stands for all times in it."""
+    months = _months_in(text) if column.kind == "date" else 0
+    if re.match(r"[<>~≤≥]", text):  # which a cell may start with, and the reader would pass over
+        raise InputError(f"The value {quote(text)} starts with a sign. Write one comparison, such as >=.")
+    cell = replace(cells_of([(column.name, [text + "-01-01" * (months == 12)])], "the condition"), named=True, place="")
+    both = np.append(values, read_as(Parser(cell, reading), column.name, column, [])[1])
+    if column.kind == "date" and ":" not in text:
+        both = np.floor(both)
+    if months:
+        both = np.where(
+            np.isnan(both), np.nan, np.nan_to_num(both).astype("M8[D]").astype("M8[M]").astype(int) // months
+        )
+    return both[:-1], float(both[-1])
 
 
 def _meeting(condition: str, stored: StoredColumns, reading: ReadOptions) -> Array:
@@ -92,7 +110,7 @@ def _meeting(condition: str, stored: StoredColumns, reading: ReadOptions) -> Arr
 
 
 def meeting(conditions: Sequence[str], stored: StoredColumns, reading: ReadOptions) -> Array:
-    """A mask of the rows that meet all of one or more conditions. A gap meets only `COLUMN=`."""
+    """A mask of the rows that meet all conditions. A gap meets only `COLUMN=`."""
     return np.logical_and.reduce([_meeting(condition, stored, reading) for condition in conditions])  # type: ignore[no-any-return]
 
 

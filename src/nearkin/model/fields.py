@@ -1,5 +1,7 @@
 """The columns of two tables that `match` compares, as TF-IDF vectors of their words and character trigrams."""
 
+import re
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +21,7 @@ from nearkin.tables.parser import Parser
 
 _WORD_WEIGHT = 0.4  # a typo spoils a whole word, and only some of its trigrams
 _ALIKE = 0.2  # the share of its words that a column has in common with one of another name
+_OFTEN_NUMBERED = 0.25  # of the cells
 _PAIRS_AT_ONCE = 1 << 22  # terms
 
 
@@ -48,9 +51,19 @@ class Field(NamedTuple):
         return float(-np.log2(max(float(shares @ shares), 1e-9))) * bool(self.given.any())
 
 
+def _numbers_in(field: Field) -> Field | None:
+    """Of a name such as "Galaxy S21", where one digit makes another thing. Each number becomes a word of its own."""
+    runs = [re.findall(r"\d+", text) if text[:1].isalpha() else [] for text in field.texts]
+    if field.amounts is not None or np.array(list(map(bool, runs)))[field.codes].mean() < _OFTEN_NUMBERED:
+        return None
+    words = [" ".join(f"{zlib.crc32(run.encode()):08x}" for run in each) or None for each in runs]
+    return Field.of(field.name, pl.Series(words, dtype=pl.String).gather(field.codes))
+
+
 def _plain(text: pl.Series) -> pl.Series:
     """Codes are written with and without their marks: KX-TG67 and kxtg67, or (310) 246-1501 and 3102461501."""
     text = text.str.to_lowercase().str.replace_all(r"\b[-./'\u2019]\b", "").str.replace_all(r"\s+", " ")
+    text = text.str.replace_all(r"(\pL\+?)\+", "${1}plus").str.replace_all(r"(\pL)#", "${1}sharp")
     digits = text.str.replace_all(r"\D", "")
     text = text.zip_with(text.str.contains(r"\pL").fill_null(True), digits)
     return text.set(text == "", None)
@@ -123,15 +136,24 @@ def read_fields(
         fields.append(Field.of(names[0], pl.concat(texts), known))
     shared = {*counters, *(name_key(field.name) for field in fields)}
     rest = [{name: text for key, (name, text, _) in side.items() if key not in shared} for side in read]
-    if all(rest) and all(alike := _alike(*rest)):
+    alike = _alike(*rest) if all(rest) else ([], [])
+    if all(alike):
         joined = (
             pl.select(pl.concat_str([side[name] for name in names], separator=" ", ignore_nulls=True)).to_series()
             for side, names in zip(rest, alike, strict=True)
         )
         fields.append(Field.of(" with ".join(map(" + ".join, alike)), as_text(pl.concat(list(joined)))))
-    if not (fields := [field for field in fields if field.given.any()]):
-        raise InputError("There is no column to compare rows by. Give the columns that belong together the same name.")
+    if unused := [name for side, used in zip(rest, alike, strict=False) for name in side if name not in used]:
+        notes.append(f"Not compared, as the other table has no such column: {listing(unused, 12)}.")
     return fields
+
+
+def telling(fields: list[Field]) -> list[Field]:
+    """Those that can tell rows apart, with the numbers inside each text as a further one."""
+    varied = [field for field in fields if len(field.texts) > 2 or (len(field.codes) == 2 and field.given.all())]
+    if not varied:
+        raise InputError("There is no column to compare rows by. Give the columns that belong together the same name.")
+    return [*varied, *filter(None, map(_numbers_in, varied))]
 
 
 class Similarities:

@@ -12,14 +12,18 @@ from nearkin.model.display import format_cell
 from nearkin.model.inspection import choose_columns
 from nearkin.model.preparing import feature_values
 from nearkin.options import ColumnKeywords, ColumnOptions, documented
-from nearkin.tables.cells import Array, Cells, as_text, counted, listing, quote
-from nearkin.tables.columns import Column
+from nearkin.tables.cells import Array, Cells, as_text, counted, listing, name_words, quote
+from nearkin.tables.columns import Column, Kind
+from nearkin.tables.frames import own_columns
 from nearkin.tables.gaps import without_gaps
+from nearkin.tables.identifiers import is_padded
 from nearkin.tables.sources import read_cells
 from nearkin.tables.table import Table, type_table
 
 _ONE_NUMBER = re.compile(r"([^\d.,(-]*)(-?\d+(?:[.,]\d+)?)([^\d)]*)")
+_CODE_NAME = re.compile(r"\b(?:zip|zipcode|post ?code|postal|plz|code)\b")
 _MOST_DECIMALS = 9
+_FEW_VALUES, _ENOUGH_ROWS = 5, 20
 
 
 def _is_fillable(column: Column) -> bool:
@@ -66,7 +70,9 @@ def _report(column: Column, count: int, filled: Filled) -> str:
     if column.is_coded:
         score = f"{1 - filled.error:.0%} were right, against {1 - filled.guessing:.0%} for the commonest value"
     else:
-        unit = " days" if column.kind == "date" else ""
+        hours = column.kind == "date" and filled.guessing < 2
+        filled = filled._replace(error=24 * filled.error, guessing=24 * filled.guessing) if hours else filled
+        unit = " hours" if hours else " days" * (column.kind == "date")
         score = (
             f"the RMSE was {format_cell(filled.error, 3)}{unit}, against {format_cell(filled.guessing, 3)} for the mean"
         )
@@ -82,11 +88,42 @@ def _gaps(table: Table, column: Column, cells: pl.Series) -> Array:
     return gaps
 
 
-def filled_table(cells: Cells, options: ColumnOptions, notes: list[str], typed: bool) -> pl.DataFrame:
-    """If `typed`, a column of numbers that a text file spells plainly comes as numbers."""
+def _read(cells: Cells, spelt: pl.DataFrame, options: ColumnOptions) -> Table:
+    """A mean of codes is no code, so they are categories here."""
     chosen = choose_columns(cells, options)
     table = type_table(cells, options, chosen.kinds, chosen.ignored)
-    frame, rows = cells.spelt(cells.frame.columns), len(cells.lines)
+    codes: dict[str, Kind] = {
+        name: "category"
+        for name in (column.name for column in table.columns if column.kind == "number")
+        if name not in chosen.kinds and (is_padded(spelt[name]) or _CODE_NAME.search(name_words(name)))
+    }
+    return type_table(cells, options, chosen.kinds | codes, chosen.ignored) if codes else table
+
+
+def _kinds_of_row(table: Table, columns: list[Column]) -> dict[str, Array]:
+    """The columns of few values, with -1 for a gap."""
+    few = (c for c in columns if len(np.unique(table.values[c.name][:200])) <= _FEW_VALUES + 1)
+    codes = {c.name: np.unique(table.values[c.name], return_inverse=True)[1] for c in few}
+    return {
+        name: np.where(table.has_value(name), each, -1) for name, each in codes.items() if each.max() <= _FEW_VALUES
+    }
+
+
+def _meaning_none(known: Array, gaps: Array, kinds: dict[str, Array]) -> tuple[str, Array] | None:
+    """If most gaps are in kinds of row that never have a value there: the column that shows it, and those gaps."""
+    for name, kind in kinds.items() if min(known.sum(), gaps.sum()) >= _ENOUGH_ROWS else ():
+        never = gaps & (kind >= 0) & ~np.isin(kind, kind[known])
+        if 2 * never.sum() > gaps.sum():
+            return name, never
+    return None
+
+
+def filled_table(source: Any, options: ColumnOptions, notes: list[str], typed: bool) -> pl.DataFrame:
+    """If `typed`, a column of numbers that a text file spells plainly comes as numbers."""
+    cells = read_cells(source, options)
+    spelt, rows = cells.spelt(cells.frame.columns), len(cells.lines)
+    table = _read(cells, spelt, options)
+    given = {column.name: column for column in spelt} | own_columns(source, spelt)
     columns = [
         column
         for column in table.columns
@@ -96,33 +133,33 @@ def filled_table(cells: Cells, options: ColumnOptions, notes: list[str], typed: 
     ]
     wanted = [at for at, column in enumerate(columns) if column.missing and _is_fillable(column)]
     notes += table.notes
-    if wanted and len(columns) < 2:
+    if not wanted:
+        notes.append("There is no gap that can be filled.")
+    elif len(columns) < 2:
         raise InputError(f"{cells.origin} has no other column to fill {quote(columns[0].name)} from.")
-    n_levels = tuple(len(column.levels) for column in columns)
-    changed, usable = {}, table.usable(columns) if columns else np.ones(rows, bool)
-    for at, filled in zip(
-        wanted, impute(feature_values(table, (*columns,)), n_levels, wanted) if wanted else (), strict=True
-    ):
-        column, own = columns[at], frame[columns[at].name]
-        gaps = _gaps(table, column, own) & usable
-        if gaps.any():
-            values = _written(
-                own, column, table.values[column.name], filled.values[gaps[~table.has_value(column.name)]]
-            )
-            places = np.where(gaps, rows + gaps.cumsum() - 1, np.arange(rows))
-            changed[column.name] = pl.concat([own, values]).gather(places)
-            notes.append(_report(column, int(gaps.sum()), filled))
+    else:
+        usable, kinds = table.usable(columns), _kinds_of_row(table, columns)
+        results = impute(feature_values(table, (*columns,)), tuple(len(column.levels) for column in columns), wanted)
+        for column, filled in zip((columns[at] for at in wanted), results, strict=True):
+            name, known = column.name, table.has_value(column.name)
+            gaps = _gaps(table, column, spelt[name]) & usable
+            if found := _meaning_none(known, gaps, kinds):
+                gaps, other = gaps & ~found[1], quote(found[0])
+                notes.append(
+                    f"Gaps stay in {quote(name)} where {other} shows that none applies. To fill them, ignore {other}."
+                )
+            if gaps.any():
+                values = _written(given[name], column, table.values[name], filled.values[gaps[~known]])
+                places = np.where(gaps, rows + gaps.cumsum() - 1, np.arange(rows))
+                given[name] = pl.concat([given[name], values]).gather(places)
+                notes.append(_report(column, int(gaps.sum()), filled))
+        if empty := int((~usable).sum()):
+            notes.append(f"Gaps stay in {counted(empty, 'row')} with nothing to go by{cells.where(~usable)}.")
     if left := [c.name for c in table.columns if c.missing and not (_is_fillable(c) and c.missing < rows)]:
         notes.append(f"Gaps stay in {listing(left)}: IDs, text, lists and columns of one value are not guessed.")
-    if wanted and not usable.all():
-        notes.append(
-            f"Gaps stay in {counted(int((~usable).sum()), 'row')} with nothing to go by{cells.where(~usable)}."
-        )
-    frame = pl.DataFrame([changed.get(column.name, column) for column in frame])
-    numbers = [column.name for column in table.columns if column.kind == "number" and column.style != "comma"]
-    return (
-        frame.with_columns(_as_numbers(frame[name]) for name in numbers) if typed and cells.place == "line" else frame
-    )
+    plain = {column.name for column in table.columns if column.kind == "number" and column.style != "comma"}
+    plain = plain if typed and cells.place == "line" else set()
+    return pl.DataFrame([_as_numbers(column) if name in plain else column for name, column in given.items()])
 
 
 def _as_numbers(cells: pl.Series) -> pl.Series:
@@ -143,6 +180,6 @@ def fill(table: Any, **options: Unpack[ColumnKeywords]) -> pl.DataFrame:
         table: A path, or a pandas, Polars or Arrow table.
     """
     settings, notes = ColumnOptions.named(options), list[str]()
-    frame = filled_table(read_cells(table, settings), settings, notes, typed=True)
+    frame = filled_table(table, settings, notes, typed=True)
     warn(notes)
     return frame

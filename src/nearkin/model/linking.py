@@ -12,11 +12,12 @@ from nearkin.compiled.threads import batches
 from nearkin.errors import InputError, warn
 from nearkin.learn.linkage import Candidates, Sureness, assign, column_weights, fit_sureness
 from nearkin.model.conditions import shared_keys
-from nearkin.model.fields import Field, Similarities, products, read_fields
+from nearkin.model.fields import Field, Similarities, products, read_fields, telling
 from nearkin.model.inspection import choose_columns
 from nearkin.model.queries import side_by_side
 from nearkin.options import ColumnKeywords, ColumnOptions, documented, several
 from nearkin.search import Index, Same
+from nearkin.search.hits import row_indices
 from nearkin.search.normaliser import sample
 from nearkin.tables.cells import Array, Cells, as_text, change_text, counted, find_column, name_key, quote
 from nearkin.tables.sources import read_cells
@@ -26,6 +27,7 @@ _WHOLE_ROW = 0.4  # of a score. The rest comes from the fields one by one.
 _MOST_BITS = 12  # beyond these, a field tells nearly all rows apart
 _MOST_SHARED = 1e10  # pairs of rows with a term in common. The commonest terms are left out of the search for them.
 _MOST_COPIES = 50  # of a row, that an assignment considers
+_BEHIND = 0.25  # in score: a candidate so far behind a row's best is not assigned to it
 _BELIEVABLE = 0.5
 
 
@@ -65,10 +67,8 @@ class _Matcher:
                 points = similarities.whole_rows(weights, asked, self._terms)
                 places = index.query(points, _CANDIDATES + 1, radius=1 - 1e-6, among=among)[1]
                 queries = np.nonzero(real := (places >= 0) & (stored[places] != asked[:, None]))[0]
-                scores, by_field = (
-                    np.zeros(places.shape),
-                    np.full((*places.shape, len(self.weights)), np.nan, np.float32),
-                )
+                scores = np.zeros(places.shape)
+                by_field = np.full((*places.shape, len(self.weights)), np.nan, np.float32)
                 by_field[real] = own = similarities.by_field(asked[queries], stored[places[real]])
                 cosines = products(similarities.whole_rows(weights, asked), whole, queries, places[real])
                 # A field that either row lacks takes the whole rows' cosine.
@@ -93,19 +93,22 @@ class _Pairs(NamedTuple):
         return _Pairs(*(part[picks] for part in self))
 
 
-def _one_to_one(found: Candidates, sureness: Sureness, copies: Array) -> _Pairs:
-    """`copies` has the first equal row of each right row. A rival that is surely another's partner is no rival."""
-    floor = np.median(found.scores[:, 1].clip(max=0.5)) * (sureness.alone > 0.02)
-    rows, ranks = np.nonzero((found.scores > floor) & (found.scores > found.scores[:, :1] - 0.25))
-    order = np.argsort(copies, kind="stable")
-    starts, ends = (np.searchsorted(copies[order], found.rows[rows, ranks], side) for side in ("left", "right"))
-    edges = np.repeat(np.arange(len(rows)), sizes := np.minimum(ends - starts, _MOST_COPIES))
-    turns = (
-        np.arange(len(edges))
-        - np.repeat(sizes.cumsum() - sizes, sizes)
-        + rows[edges] * (ends - starts > _MOST_COPIES)[edges]
-    )
-    partners = order[starts[edges] + turns % (ends - starts)[edges]] + len(found.rows)
+def _with_copies(rows: Array, found: Array, firsts: Array) -> tuple[Array, Array]:
+    """Each pair once for each copy of its right row: the pairs' places, and those copies. Of many, rows take turns."""
+    order = np.argsort(firsts, kind="stable")
+    starts, ends = (np.searchsorted(firsts[order], found, side) for side in ("left", "right"))
+    offsets = np.append(0, np.minimum(ends - starts, _MOST_COPIES).cumsum())
+    pairs = row_indices(offsets)
+    turns = np.arange(len(pairs)) - offsets[pairs] + rows[pairs]
+    return pairs, order[starts[pairs] + turns % (ends - starts)[pairs]]
+
+
+def _one_to_one(found: Candidates, sureness: Sureness, firsts: Array) -> _Pairs:
+    """`firsts` has the first equal row of each right row. A rival that is surely another's partner is no rival."""
+    floor = np.median(found.scores[:, 1].clip(max=0.5)) * (sureness.alone > 0.02)  # what staying alone is worth
+    rows, ranks = np.nonzero((found.scores > floor) & (found.scores > found.scores[:, :1] - _BEHIND))
+    edges, copies = _with_copies(rows, found.rows[rows, ranks], firsts)
+    partners = copies + len(found.rows)
     # Squares, so that two poor pairs do not outweigh one good one.
     chosen = assign(rows[edges], partners, np.square(found.scores[rows, ranks][edges] - floor))
     places = rows[edges[chosen]], ranks[edges[chosen]]
@@ -119,10 +122,8 @@ def _one_to_one(found: Candidates, sureness: Sureness, copies: Array) -> _Pairs:
 def _within_one_table(found: Candidates, sureness: Sureness, stored: Array, firsts: Array) -> _Pairs:
     """Each pair once. A later copy of a row is paired with the first."""
     probabilities = sureness.of(found)
-    places, copies = (
-        np.nonzero(probabilities > _BELIEVABLE),
-        np.flatnonzero((firsts != np.arange(len(firsts))) & (firsts >= 0)),
-    )
+    places = np.nonzero(probabilities > _BELIEVABLE)
+    copies = np.flatnonzero((firsts != np.arange(len(firsts))) & (firsts >= 0))
     ends = np.sort([np.append(stored[places[0]], firsts[copies]), np.append(found.rows[places], copies)], axis=0)
     ones = np.ones(len(copies))
     pairs = _Pairs(ends[0], ends[1], np.append(found.scores[places], ones), np.append(probabilities[places], ones))
@@ -139,7 +140,9 @@ def _fields(
     chosen = choose_columns(replace(sides[0], frame=pl.DataFrame(schema=list(ordered))), options)
     kinds = {name_key(name): kind for name, kind in chosen.kinds.items()}
     equal = {name_key(find_column(name, cells.frame.columns, cells.origin)) for name in same for cells in sides}
-    fields = read_fields(sides, {*map(name_key, [*chosen.ignored, *chosen.ids]), *equal}, kinds, options, notes)
+    fields = telling(
+        read_fields(sides, {*map(name_key, [*chosen.ignored, *chosen.ids]), *equal}, kinds, options, notes)
+    )
     if not equal:
         return fields, None
     exact = read_fields(sides, names.keys() - equal, {key: kinds.get(key) for key in equal}, options, notes)
@@ -215,7 +218,9 @@ def matches(
         else f"Found {counted(len(pairs.rows), 'pair')}"
     )
     notes.append(f"{outcome}. The columns weigh {weights}.")
-    if len(sides) == 2 and (tied := np.isin(pairs.partners, firsts[firsts != searched]).sum()):
+    if len(sides) == 2 and (tied := np.isin(firsts[pairs.partners - count], firsts[firsts != searched]).sum()):
+        copies = np.bincount(firsts[firsts >= 0])[firsts[pairs.partners - count]]
+        pairs = pairs._replace(probabilities=pairs.probabilities / copies)
         notes.append(f"For {counted(int(tied), 'row')}, several rows of {sides[1].origin} fit equally well.")
     return _frame(sides, pairs)
 

@@ -130,6 +130,12 @@ def edited(fitted: Training, add: Any, remove: Sequence[Any], reading: ReadOptio
     table, choices, schema = _edited_table(kept, lines, added), before.choices, before.schema
     table.notes.append(f"Removed {counted(int(removed.sum()), 'row')}, and added {len(lines) - len(kept.y):,}.")
 
+    if added and len(kept.ids) == 1:
+        ((name, cells),) = kept.ids.items()
+        again = sorted(set(cells).intersection(as_text(added.cells.frame[name]).drop_nulls()), key=str)
+        if again and len(set(cells)) == len(cells):
+            table.notes.append(f"{quote(name)} already has {listing(again)}. To replace a row, also remove it.")
+
     def subjects_of(rows: Table) -> Subjects | None:
         if not (subjects := kept.subjects):
             return None

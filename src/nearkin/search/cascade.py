@@ -32,7 +32,7 @@ from nearkin.search.heads import OFFSET, Axes
 from nearkin.search.norms import L2
 from nearkin.search.panels import ROW_OFFSET, Int8Panels, to_bytes, unpack
 from nearkin.search.partition import LEAF, partition
-from nearkin.search.scan import PART, TILE, Scan, fetch_share, inside, meet_four, tour
+from nearkin.search.scan import PART, TILE, Scan, fetch_share, inside, meet_four, share_size, tour
 from nearkin.search.select import kth_by_bisection, load_padded
 from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, begin, give_up, offer, tighten
 
@@ -173,12 +173,12 @@ def _cascade(heads: _Heads, whole: _Whole, shortlist: Shortlist, span: tuple[int
     Returns the number of whole rows compared.
     """
     count, panels, queries, (start, size, stride) = len(heads.margins), heads.panels, heads.queries, span
-    work, noted = 0, (0, 0)
+    work, noted, ahead = 0, (0, 0), share_size(panels.words, count)
     for step in range(size):
         panel, following = start + step * stride % size, start + (step + 1) * stride % size
         first = panel * PANEL
         for q0 in range(0, count - TILE + 1, TILE):
-            fetch_share(panels.words, following, q0 // TILE)
+            fetch_share(panels.words, following, q0 // TILE, ahead)
             if count >= _MANY and q0 < _MANY:
                 for place in range(q0 * PANEL // _MANY, (q0 + TILE) * PANEL // _MANY):
                     _fetch(whole.rows, first + place)

@@ -128,10 +128,8 @@ def scatter(rows: Array, distances: Array, counts: Array, queries: Array, into: 
     for at in range(len(queries)):
         start = into.offsets[queries[at]]
         for target in range(start, start + counts[at]):
-            into.rows[np.uint64(target)], into.distances[np.uint64(target)] = (
-                item(rows, source),
-                item(distances, source),
-            )
+            into.rows[np.uint64(target)] = item(rows, source)
+            into.distances[np.uint64(target)] = item(distances, source)
             source += 1
 
 

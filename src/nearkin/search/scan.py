@@ -17,6 +17,7 @@ from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, beg
 
 TILE = 4
 PART = 16
+_FETCHED, _CACHED = 1024, 1 << 21  # items: at once, and in all panels
 _QUERY_BYTES = 1 << 18  # a block of rounded queries stays in the cache while the panels stream by
 
 
@@ -41,12 +42,17 @@ def meet_four(panels: Any, panel: int, queries: Any, tile: tuple[int, ...]) -> t
 
 
 @helper
-def fetch_share(words: Array, panel: int, share: int) -> None:
-    """Ask for a little of a panel. About 64 shares make it whole."""
-    size = words.shape[1] * PANEL
-    part = 16 * (1 + words.shape[1] // 16)
-    for at in range(share * part, min((share + 1) * part, size), 16):
-        prefetch(words, panel * size + at)
+def share_size(words: Array, queries: int) -> int:
+    """The items of the next panel to ask for beside each tile. Few queries ask for more, unless it is in a cache."""
+    tiles = min(queries // TILE + 1, 64) if words.size > _CACHED else 64
+    return int(min(16 * (1 + words.shape[1] * PANEL // (16 * tiles)), _FETCHED))
+
+
+@helper
+def fetch_share(words: Array, panel: int, share: int, size: int) -> None:
+    whole = words.shape[1] * PANEL
+    for at in range(share * size, min((share + 1) * size, whole), 16):
+        prefetch(words, panel * whole + at)
 
 
 def tour(rows: slice) -> tuple[int, int, int]:
@@ -69,7 +75,7 @@ def _scan(panels: Any, queries: Any, shortlist: Shortlist, span: tuple[int, int,
     count, (start, size, stride) = len(queries.words), span
     for query in range(count):
         begin(shortlist, query)
-    alive, work, state = count, 0, shortlist.state
+    alive, work, state, ahead = count, 0, shortlist.state, share_size(panels.words, count)
     for step in range(size + 1):  # the extra turn tightens every shortlist for the last time
         panel, following = start + step * stride % size, start + (step + 1) * stride % size
         first = panel * PANEL
@@ -79,7 +85,7 @@ def _scan(panels: Any, queries: Any, shortlist: Shortlist, span: tuple[int, int,
             pending = (1 << min(TILE, count - q0)) - 1
             if step < size:
                 q1, q2, q3 = min(q0 + 1, count - 1), min(q0 + 2, count - 1), min(q0 + 3, count - 1)
-                fetch_share(panels.words, following, q0 // TILE)
+                fetch_share(panels.words, following, q0 // TILE, ahead)
                 a, b, c, d = meet_four(panels, panel, queries, (q0, q1, q2, q3))
                 key0, key1 = panels.keys(a, first, queries, q0), panels.keys(b, first, queries, q1)
                 key2, key3 = panels.keys(c, first, queries, q2), panels.keys(d, first, queries, q3)

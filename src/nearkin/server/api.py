@@ -1,6 +1,7 @@
 """The routes. They give the command's answers, and no request can name a path."""
 
 import asyncio
+import contextlib
 import functools
 import io
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from nearkin.errors import InputError
+from nearkin.model.conditions import meeting
 from nearkin.model.fitted import FittedModel
 from nearkin.model.queries import Queries, read_queries
 from nearkin.model.similarity import Scope, SearchableTable
@@ -75,6 +77,19 @@ class Refusal(BaseModel):
     field: str | None
 
 
+class _FieldError(InputError):
+    field: str
+
+
+@contextlib.contextmanager
+def _about(field: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        (refused := _FieldError(error)).field = field
+        raise refused from None
+
+
 def _json(value: Any) -> Response:
     return Response(to_json(value, inf_nan_mode="null"), media_type="application/json")
 
@@ -110,6 +125,10 @@ class _Answers:
 
     def similar(self, asked: ToSearch) -> Response:
         options, notes = replace(Options(**vars(self._reading)), k=asked.k, radius=None), list[str]()
+        with _about("where"):
+            meeting(asked.where, self._searchable.stored, options)
+        with _about("same"):
+            list(map(self._searchable.stored.find, asked.same))
         found = self._searchable.nearest([self._cells(asked.rows)], options, Scope(asked.where, asked.same), notes)
         frames = starmap(self._searchable.table, found)
         return _json({"rows": [row for frame in frames for row in frame.to_dicts()], "notes": notes})
@@ -141,8 +160,8 @@ def _add_refusals(app: FastAPI) -> None:
         message = "It must be text, a finite number, a list of numbers or null" if is_cell else fault["msg"]
         return refusal(422, field, f"{field}: {message}.")
 
-    async def unreadable(request: Request, error: Exception) -> Response:
-        return refusal(422, "file" if request.url.path.endswith("/file") else "rows", str(error))
+    async def unreadable(_: Request, error: Exception) -> Response:
+        return refusal(422, getattr(error, "field", "rows"), str(error))
 
     async def refused(_: Request, error: Any) -> Response:
         return refusal(error.status_code, "body" if error.status_code in (400, 413) else None, error.detail)
@@ -186,7 +205,8 @@ def make_app(model: FittedModel, reading: ReadOptions, token: str | None) -> ASG
     @app.post("/predict/file", response_class=Response, openapi_extra=upload)
     async def predict_file(request: Request, level: Annotated[float | None, Query(gt=0, lt=1)] = None) -> Response:
         """The body is a table, in any format that nearkin reads. The answer is CSV."""
-        return await answers.run(answers.predict_file, (await request.body(), level))
+        with _about("file"):
+            return await answers.run(answers.predict_file, (await request.body(), level))
 
     @app.get("/model")
     async def model_columns() -> Response:

@@ -1,7 +1,10 @@
 """Tables that already have columns: data frames, arrays, dicts and lists of rows."""
 
+import contextlib
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,3 +74,26 @@ def read_object(source: Any, origin: str, new: bool = False) -> Cells:
         )
     cells = cells_of(columns, origin)
     return replace(cells, partial=True) if isinstance(source, Mapping) and len(cells.lines) == 1 else cells
+
+
+def own_columns(source: Any, read: pl.DataFrame) -> dict[str, pl.Series]:
+    """A typed source's columns with all that reading drops, such as zones and structs, by their names as read."""
+    import pyarrow
+
+    columns: list[pl.Series] = []
+    if hasattr(source, "isna") and source.ndim == 2:
+        for name, column in source.items():
+            with contextlib.suppress(pyarrow.ArrowException, OverflowError):  # mixed objects stay as they were read
+                columns.append(pl.Series(str(name), pyarrow.Array.from_pandas(column)))
+    elif isinstance(source, pl.DataFrame) or hasattr(source, "__arrow_c_stream__"):
+        columns = pl.DataFrame(source).get_columns()
+    elif isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".parquet":
+        with contextlib.suppress(pl.exceptions.PolarsError):  # the name may not be the truth
+            columns = pl.read_parquet(Path(source), glob=False).get_columns()
+    pairs = zip(tidy_names([column.name for column in columns]), columns, strict=True)
+    kept = (pl.Object, pl.Null, pl.BaseExtension)
+    return {
+        name: column.alias(name)
+        for name, column in pairs
+        if name in read.columns and len(column) == len(read) and not isinstance(column.dtype, kept)
+    }

@@ -34,7 +34,7 @@ def count_distinct(values: Array) -> int:
     return pl.Series(values).drop_nans().n_unique()
 
 
-def _is_padded(cells: pl.Series) -> bool:
+def is_padded(cells: pl.Series) -> bool:
     """As 007 is."""
     if cells.dtype != pl.String:
         return False
@@ -67,7 +67,7 @@ def is_identifier(cells: Cells, name: str, values: Array) -> bool:
         return True
     if (distinct := count_distinct(known)) < 0.8 * count:
         return False
-    if _SURE_NAME.search(name) or _is_padded(cells.frame[name]):
+    if _SURE_NAME.search(name) or is_padded(cells.frame[name]):
         return True
     if _MEASURE_NAME.search(name) and not _POSSIBLE_NAME.search(name):
         return False

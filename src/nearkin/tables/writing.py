@@ -1,5 +1,6 @@
 """Writes results so that nothing is lost, and the user's text stays text."""
 
+import datetime
 import io
 import os
 import tempfile
@@ -14,8 +15,10 @@ import polars as pl
 from nearkin.drafts import replacing
 from nearkin.errors import InputError
 from nearkin.tables.cells import as_text, change_text, listing
+from nearkin.tables.declared import series_of
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
+_DATE_FORMATS: dict[type, str] = {datetime.date: "yyyy-mm-dd", datetime.datetime: "yyyy-mm-dd hh:mm:ss"}
 _OTHER_FORMATS = "Write CSV or Parquet instead."
 # A lone sign, a signed number or a run of signs is a label or a value, and no spreadsheet runs it.
 _FORMULA = r"^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|^[\t\r]"
@@ -33,13 +36,25 @@ def check_destination(path: Path, inputs: Iterable[Any], suffixes: Iterable[str]
             raise InputError(f"{path} is one of the inputs, and would be lost. Choose another name for the output.")
 
 
-def flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """With all but numbers as text, for formats that have no other types."""
+def _fits_a_sheet(column: pl.Series) -> bool:
+    """A sheet's dates have no zone, and are right from March 1900 on."""
+    is_date = column.dtype in (pl.Date, pl.Datetime) and not getattr(column.dtype, "time_zone", None)
+    return column.dtype == pl.Boolean or (is_date and column.dt.year().is_between(1901, 9999).all())
+
+
+def flat(frame: pl.DataFrame, in_a_sheet: bool = False) -> pl.DataFrame:
+    """With all but numbers as text, for formats that have no other types. A sheet has dates and booleans too."""
 
     def text(column: pl.Series) -> pl.Series:
-        if column.dtype.is_nested():
+        if in_a_sheet and _fits_a_sheet(column):
+            return column
+        if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
             return column.cast(pl.List(pl.String)).list.join("|")
-        return column if column.dtype == pl.String else as_text(column)
+        return (
+            column
+            if column.dtype == pl.String
+            else as_text(series_of(column) if column.dtype == pl.Binary else column).alias(column.name)
+        )
 
     return pl.DataFrame([column if column.dtype.is_numeric() else text(column) for column in frame])
 
@@ -83,11 +98,11 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
                 writer.write_table(pl.concat([shape, batch], how="diagonal_relaxed").to_arrow())
 
 
-def _write_cell(sheet: Any, line: int, column: int, cell: Any) -> None:
+def _write_cell(sheet: Any, line: int, column: int, cell: Any, formats: dict[type, Any]) -> None:
     if isinstance(cell, int | Decimal) and len(str(cell).strip("-")) > _SHEET_DIGITS:
         cell = str(cell)
     if not isinstance(cell, str):
-        sheet.write(line, column, cell)
+        sheet.write(line, column, cell, formats.get(type(cell)))
     elif len(cell) > _CELL_CHARACTERS:
         raise InputError(f"A sheet's cell holds at most {_CELL_CHARACTERS:,} characters. {_OTHER_FORMATS}")
     elif cell.startswith("<r>") and cell.endswith("</r>"):  # XlsxWriter would take it for its own XML
@@ -103,15 +118,16 @@ def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         packed = io.BytesIO()
         book = xlsxwriter.Workbook(packed, {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": folder})
         sheet, line = book.add_worksheet(), 0
+        formats = {kind: book.add_format({"num_format": shown}) for kind, shown in _DATE_FORMATS.items()}
         try:
-            for frame in map(flat, frames):
+            for frame in (flat(frame, in_a_sheet=True) for frame in frames):
                 if frame.width > _SHEET_COLUMNS or max(line, 1) + len(frame) > _SHEET_ROWS:
                     raise InputError(
                         f"A sheet holds at most {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns. {_OTHER_FORMATS}"
                     )
                 for row in chain([] if line else [frame.columns], frame.iter_rows()):
                     for column, cell in enumerate(row):
-                        _write_cell(sheet, line, column, cell)
+                        _write_cell(sheet, line, column, cell, formats)
                     line += 1
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
