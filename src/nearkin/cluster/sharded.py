@@ -22,7 +22,7 @@ from nearkin.compiled.threads import batches
 from nearkin.errors import InputError
 from nearkin.search.arrays import read_rows
 from nearkin.search.bits import Bits
-from nearkin.search.filters import BARRED, NO_FILTER, Before, Filter, Other, Same, read_filter
+from nearkin.search.filters import NO_FILTER, Before, Filter, Other, Same, read_filter
 from nearkin.search.grouped import TIE
 from nearkin.search.hits import Hits, check_forecast, check_size, concatenate
 from nearkin.search.index import check_k, check_radius, whole_count
@@ -229,8 +229,9 @@ class ShardedIndex:
         """Each block's delayed hits: it visits every shard, and the results merge in the shards' order."""
         firsts, done = self._groups[1] if spec.ties else list(accumulate(self._counts, initial=0)), 0
         asked = spec._replace(k=spec.k + (Q is None), among=NO_FILTER)
-        keys = np.split(spec.among.keys, firsts[1:-1])
-        masks = [delayed(part != BARRED, traverse=False) if len(part) else None for part in keys]
+        masks = [
+            delayed(part, traverse=False) if len(part) else None for part in np.split(spec.among.keys, firsts[1:-1])
+        ]
         for block, count in self._blocks(Q):
             parts = [
                 delayed(shards.search)(shard, first, block, asked.take(slice(done, done + count)), mask)
