@@ -23,17 +23,27 @@ def read_new(path):
     return rows.astype({name: object for name in rows if rows[name].isna().all()})
 
 
+def calendar(cells):
+    days = pd.to_datetime(cells).dt
+    return pd.concat([days.year, days.month, days.dayofweek], axis=1).to_numpy()
+
+
 def encoder(frame):
+    """The columns `note` and `day` hold text and dates."""
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+    from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-    words = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
-    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    return make_column_transformer(
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), words), remainder=numbers
-    )
+    words = [name for name in frame.select_dtypes(exclude="number") if name not in ("note", "day")]
+    parts = [(OneHotEncoder(handle_unknown="ignore", sparse_output=False, max_categories=30), words)]
+    if "note" in frame:
+        from sklearn.decomposition import TruncatedSVD
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        parts.append((make_pipeline(TfidfVectorizer(), TruncatedSVD(20, random_state=0)), "note"))
+        parts.append((make_pipeline(FunctionTransformer(calendar), StandardScaler()), "day"))
+    return make_column_transformer(*parts, remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()))
 
 
 def folds():

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -29,17 +30,10 @@ JOBS = {
     "plot": "plot ours.nearkin -o ours.png",
     "report": "report table.csv -o ours.html",
 }
-# Rows, number columns, category columns, classes, the share of missing cells, and the share of repeated rows.
-SHAPES = {
-    "300 x 12": (300, 3, 9, 2, 0.3, 0),
-    "3k x 12": (3000, 3, 9, 2, 0.3, 0),
-    "30k x 12": (30_000, 3, 9, 2, 0.3, 0),
-    "Many classes": (5000, 10, 2, 80, 0.02, 0.4),
-    "Wide": (1000, 300, 0, 4, 0, 0),
-}
 
 
-def synthetic(rows, numbers, categories, classes, gaps, repeats):
+def synthetic(rows, numbers, categories=0, classes=2, gaps=0.0, repeats=0.0):
+    """With a quarter as many rows again, to be the new ones."""
     random, count = np.random.default_rng(0), rows + rows // 4
     values = random.normal(size=(count, numbers + categories)).round(3)
     values = np.where(random.random((count, 1)) < repeats, values[random.integers(200, size=count)], values)
@@ -53,10 +47,39 @@ def synthetic(rows, numbers, categories, classes, gaps, repeats):
     return frame.with_columns(target=pl.Series([f"c{rank * classes // count}" for rank in score.argsort().argsort()]))
 
 
-def write_files(folder, shape):
-    frame = synthetic(*shape)
-    frame[: shape[0]].write_csv(folder / "table.csv")
-    for file, part in ("new.csv", frame[shape[0] :]), ("one.csv", frame[-1]):
+def with_text_and_dates(rows):
+    """A note of a dozen words, a day, and a shop among thousands. Each says something about the target."""
+    frame, random = synthetic(rows, 5, 2, gaps=0.05), np.random.default_rng(1)
+    count, high = len(frame), (frame["target"] == "c1").to_numpy()
+    told = high ^ (random.random((3, count)) < 0.3)
+    vocabulary = np.array(["".join(word) for word in random.choice(list("aeioubdgklmnprst"), (5000, 6))])
+    words = random.zipf(1.3, (count, 12)) % 5000
+    words[:, 0] = 100 + 10 * told[0] + random.integers(10, size=count)
+    days = 7 * random.integers(150, size=count) + np.where(told[1], random.integers(2, size=count), 2 + words[:, 1] % 5)
+    return frame.select(
+        pl.exclude("target"),
+        note=pl.Series(map(" ".join, vocabulary[words])),
+        day=np.datetime64("2023-01-07") + days,
+        shop=vocabulary[2 * random.integers(rows // 20, size=count) + told[2]],
+        target="target",
+    )
+
+
+SHAPES = {
+    "300 x 12": partial(synthetic, 300, 3, 9, gaps=0.3),
+    "3k x 12": partial(synthetic, 3000, 3, 9, gaps=0.3),
+    "30k x 12": partial(synthetic, 30_000, 3, 9, gaps=0.3),
+    "80 classes": partial(synthetic, 5000, 10, 2, classes=80, gaps=0.02, repeats=0.4),
+    "Text and dates": partial(with_text_and_dates, 15_000),
+    "1k x 300": partial(synthetic, 1000, 300, classes=4),
+    "200 x 10k": partial(synthetic, 200, 10_000),
+}
+
+
+def write_files(folder, frame):
+    rows = len(frame) * 4 // 5
+    frame[:rows].write_csv(folder / "table.csv")
+    for file, part in ("new.csv", frame[rows:]), ("one.csv", frame[-1]):
         part.drop("target").write_csv(folder / file)
 
 
@@ -133,7 +156,7 @@ def main():
     chosen, timings = sys.argv[1 : [*sys.argv, "--docs"].index("--docs")], []
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
-            write_files(Path(folder), SHAPES[shape])
+            write_files(Path(folder), SHAPES[shape]())
             for name, *sides in (*commands(folder, chosen), *calls(folder, chosen)):
                 timings.append(Timing(name, shape, *sides))
                 print(shape, name, *timings[-1].seconds(), sep=" | ", flush=True)
