@@ -4,13 +4,16 @@ BIN := .venv/bin
 # A forced OpenBLAS kernel would slow the peers, so benchmarks run without one.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-arm test-arm-short lint docs bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index bench-jobs
+.PHONY: demo test test-slow test-arm test-arm-short lint docs bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index bench-jobs
 
 demo: .venv/.base
 	$(BIN)/nearkin demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --dist loadgroup
+	$(BIN)/pytest -q -n auto --dist loadgroup -m "not slow"
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -q -n auto --dist loadgroup -m slow
 
 # As Graviton2 and Graviton3, under qemu. Compiling there takes some minutes.
 test-arm-short: .arm/ready
@@ -60,8 +63,10 @@ bench-estimators bench-scale bench-features bench-index: .venv/.bench
 	$(BIN)/pip install -q -e .
 	touch $@
 
+# With its dependencies, imbalanced-learn would hold scikit-learn at an older release.
 .venv/.dev: .venv/.base
 	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q --no-deps imbalanced-learn sklearn-compat
 	touch $@
 
 .venv/.docs: .venv/.base

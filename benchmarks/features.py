@@ -59,7 +59,7 @@ def with_text_and_dates(rows):
     return frame.select(
         pl.exclude("target"),
         note=pl.Series(map(" ".join, vocabulary[words])),
-        day=np.datetime64("2023-01-07") + days,
+        day=np.datetime64("2023-01-07") + days.astype("m8[D]"),
         shop=vocabulary[2 * random.integers(rows // 20, size=count) + told[2]],
         target="target",
     )

@@ -37,5 +37,5 @@ def mistyped(random, table):
 
     names = [name for name in table.columns if name != "truth"]
     return table.with_columns(
-        pl.Series(name, list(map(slip, table[name], *random.random((2, len(table)))))) for name in names
+        pl.Series(name, list(map(slip, table[name], *random.random((2, len(table))), strict=True))) for name in names
     )

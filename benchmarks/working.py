@@ -116,7 +116,7 @@ def section(folder):
         "{:,.0f}" if "Rows" in name else "{:.1f}" if name.endswith("s") and name != LOSS else "{:.3f}"
         for name in results
     ]
-    rows = [[name, *map(str.format, styles, figures)] for name, figures in results.iterrows()]
+    rows = [[name, *map(str.format, styles, figures, strict=True)] for name, figures in results.iterrows()]
     return table([f"Table in `{folder.name}/`", *results], rows)
 
 

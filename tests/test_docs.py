@@ -38,7 +38,12 @@ def test_docstring_examples(path):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if COMMAND.search(page.read_text("utf-8"))], ids=lambda page: page.stem
+    "page",
+    [
+        pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.parent.name == "how-to"))
+        for page in PAGES
+        if COMMAND.search(page.read_text("utf-8"))
+    ],
 )
 def test_command_examples(page, monkeypatch, capsys, request):
     """Each prints or writes something. After a prompt, the page shows how the output starts."""

@@ -8,7 +8,7 @@ import os
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,8 @@ _CHECKSUM = hashlib.sha256().digest_size
 _DTYPES = {"f": "<f8", "i": "<i8", "b": "|b1", "float32": "<f4", "float16": "<f2", "int8": "|i1", "uint8": "|u1"}
 _ALIGNMENT = 64  # of the first array
 
-Describe: TypeAlias = Callable[[Any], tuple[str, dict[str, Any]] | None]  # gives a record's name and fields
-Records: TypeAlias = Mapping[str, Callable[..., Any]]  # makes each record's object from its fields
+type Describe = Callable[[Any], tuple[str, dict[str, Any]] | None]  # gives a record's name and fields
+type Records = Mapping[str, Callable[..., Any]]  # makes each record's object from its fields
 
 
 class Format(NamedTuple):

@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from inspect import Parameter, cleandoc, signature
 from numbers import Integral, Real
-from typing import Any, Literal, Self, TypeAlias, TypedDict, TypeVar, get_args, get_origin
+from typing import Any, Literal, Self, TypedDict, get_args, get_origin
 
 from nearkin.errors import InputError
 
-Scale: TypeAlias = Literal["standard", "range", "robust", "none"]
-Weights: TypeAlias = Literal["uniform", "distance", "gaussian", "triangular", "epanechnikov"]
-Function = TypeVar("Function", bound=Callable[..., Any])
+Scale = Literal["standard", "range", "robust", "none"]
+Weights = Literal["uniform", "distance", "gaussian", "triangular", "epanechnikov"]
 
 
 def several(given: Any) -> tuple[Any, ...]:
@@ -147,7 +146,7 @@ def listed(options: type[ReadOptions]) -> list[Field[Any]]:
     return sorted(fields(options), key=lambda option: (hasattr(ReadOptions, option.name), option.name != "target"))
 
 
-def documented(options: type[ReadOptions]) -> Callable[[Function], Function]:
+def documented[Function: Callable[..., Any]](options: type[ReadOptions]) -> Callable[[Function], Function]:
     """Spell out a function's `**options` for `help` and notebooks: in its signature, and after its docstring's Args."""
 
     def spell_out(function: Function) -> Function:

@@ -2,9 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
-Listener: TypeAlias = Callable[[str, int, int | None], None]  # the task, the steps done, and their total if known
+type Listener = Callable[[str, int, int | None], None]  # the task, the steps done, and their total if known
 
 COMPILING = "Compiling"
 

@@ -48,7 +48,8 @@ class cKDTree:
         balanced_tree: bool = True,
         boxsize: Any = None,
     ) -> None:
-        self.data = np.array(_points(data, "data"), order="C", copy=copy_data or None)
+        self.data = np.array(_points(data, "data"), order="C", copy=copy_data or None).view()
+        self.data.flags.writeable = False
         if self.data.ndim != 2 or leafsize < 1:
             raise InputError("data must have the shape (n, m), and leafsize must be at least 1.")
         (self.n, self.m), self.leafsize = self.data.shape, leafsize
@@ -81,7 +82,7 @@ class cKDTree:
             raise InputError(f"x must consist of vectors of length {self.m}, but has the shape {points.shape}.")
         return points.reshape(-1, self.m), points.shape[:-1]
 
-    def _rows_of(self, other: "cKDTree") -> Array:
+    def _rows_of(self, other: cKDTree) -> Array:
         if other.m != self.m:
             raise InputError(f"The trees have {self.m} and {other.m} dimensions.")
         return other.data
@@ -131,7 +132,7 @@ class cKDTree:
         lists = _lists(hits.filter(radii[hits.row_indices()] >= 0) if (radii < 0).any() else hits)
         return np.fromiter(lists, object, len(lists)).reshape(shape) if shape else lists[0]
 
-    def query_ball_tree(self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
+    def query_ball_tree(self, other: cKDTree, r: float, p: float = 2.0, eps: float = 0.0) -> list[list[int]]:
         """For each of our rows, the other tree's rows within `r`."""
         return _lists(other._index(p).within(other._rows_of(self), r))
 
@@ -143,7 +144,7 @@ class cKDTree:
         return set(zip(*pairs.T.tolist(), strict=True)) if output_type == "set" else pairs
 
     def count_neighbors(
-        self, other: "cKDTree", r: Any, p: float = 2.0, weights: Any = None, cumulative: bool = True
+        self, other: cKDTree, r: Any, p: float = 2.0, weights: Any = None, cumulative: bool = True
     ) -> Any:
         """The number, or weight, of the pairs of our rows and the other's within each radius."""
         radii = np.asarray(r, np.float64)
@@ -160,7 +161,7 @@ class cKDTree:
         return counts if radii.ndim else counts.item()
 
     def sparse_distance_matrix(
-        self, other: "cKDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
+        self, other: cKDTree, max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
     ) -> Any:
         """Those up to `max_distance`, as a DOK or COO matrix or array, a "dict" or an "ndarray"."""
         hits = other._index(p).within(other._rows_of(self), max_distance)

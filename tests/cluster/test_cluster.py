@@ -27,7 +27,7 @@ from nearkin.cluster.connection import connect, map_on
 from nearkin.model.shirts import shirts_csv
 from nearkin.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 SPLITS = [(3000,), (2100, 900), (4, 1500, 0, 1, 700, 95, 700)]
 
 

@@ -35,6 +35,7 @@ def test_a_later_process_compiles_nothing():
     assert finish(start(code)) == "0"
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_compiled_again(tmp_path):
     assert [finish(process)[:4] for process in [start(PROBE, NEARKIN_CACHE_DIR=tmp_path) for _ in range(3)]] == [
         "True"
@@ -44,11 +45,13 @@ def test_a_damaged_cache_is_compiled_again(tmp_path):
     assert [finish(start(PROBE, NEARKIN_CACHE_DIR=tmp_path)) for _ in range(2)] == ["True True", "True False"]
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert finish(start(PROBE, NEARKIN_CACHE_DIR=tmp_path / "file" / "cache")) == "True True"
 
 
+@pytest.mark.slow
 def test_an_upgrade_never_runs_a_stale_kernel_or_writes_in_the_package(tmp_path):
     package = shutil.copytree(
         Path(nearkin.__file__).parent, tmp_path / "nearkin", ignore=shutil.ignore_patterns("__pycache__")
@@ -98,8 +101,9 @@ def test_a_forked_child_uses_tables_or_says_why_it_cannot():
     assert run(code).split() == ["s", "True"]
 
 
-@pytest.mark.parametrize("first", ["", "nearkin.Index(X).query(None)"])
+@pytest.mark.parametrize("first", ["import scipy", "nearkin.Index(X).query(None)"])
 def test_a_thread_can_search_after_the_main_thread_has_ended(first):
+    """SciPy, which Numba imports, cannot be loaded that late."""
     code = f"""
         import threading, numpy as np, nearkin
         X = np.random.default_rng(0).random((20_000, 3))
@@ -112,6 +116,7 @@ def test_a_thread_can_search_after_the_main_thread_has_ended(first):
     assert run(code) == str(sum(range(20_000)))
 
 
+@pytest.mark.slow
 def test_a_miscompiled_vector_operation_stops_every_search(tmp_path):
     code = """
         import nearkin

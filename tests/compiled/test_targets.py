@@ -50,6 +50,7 @@ def run(python, problems, **environment):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64" or "avx2" not in FEATURES, reason="needs x86 with AVX2")
 @pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt"), ("generic", "")])
 def test_other_x86_targets_give_the_same_bits(cpu, features):

@@ -156,9 +156,12 @@ def test_a_store_as_a_category_does_no_worse_than_as_a_number(data):
 @pytest.mark.parametrize("trouble", ["none", "shipped", "unrelated", "typo"])
 def test_other_dates_and_a_stray_one_do_not_hide_the_future(trouble, random):
     frame = daily(210 - np.arange(240) + random.normal(size=240))
-    dates = frame["date"].to_numpy().copy()
-    others = {"shipped": dates + random.integers(60, size=240), "unrelated": random.permutation(dates) + 3000}
-    dates[50] += 30_000 * (trouble == "typo")
+    dates, day = frame["date"].to_numpy().copy(), np.timedelta64(1, "D")
+    others = {
+        "shipped": dates + day * random.integers(60, size=240),
+        "unrelated": random.permutation(dates) + 3000 * day,
+    }
+    dates[50] += 30_000 * day * (trouble == "typo")
     frame = frame.with_columns(date=dates, **({trouble: others[trouble]} if trouble in others else {}))
     model = nearkin.fit(frame[:200], "y")
     assert model.predict(frame[206])["prediction"].item() == pytest.approx(4, abs=4)

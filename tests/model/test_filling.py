@@ -109,7 +109,11 @@ def test_a_sheet_keeps_its_dates_and_booleans(tmp_path):
     days = [datetime.date(2024, 1, 1 + at) for at in range(20)]
     table = pl.DataFrame({"x": [None, *range(19)], "day": days, "even": [True, False] * 10})
     write_table([nearkin.fill(table)], tmp_path / "filled.xlsx")
-    assert pd.read_excel(tmp_path / "filled.xlsx").iloc[1].tolist() == [0, pd.Timestamp(days[1]), False]
+    assert pd.read_excel(tmp_path / "filled.xlsx", engine="openpyxl").iloc[1].tolist() == [
+        0,
+        pd.Timestamp(days[1]),
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

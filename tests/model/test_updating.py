@@ -22,7 +22,9 @@ def orders(count, seed=0):
             "ref": [f"R{seed}x{at:03}" for at in range(count)],
             "x": [None if at % 17 == 0 else f"{value:.2f} kg" for at, value in enumerate(x)],
             "city": np.array(["Oslo", "Lima", "Pune"])[city],
-            "day": [str(np.datetime64("2024-01-01") + int(day)) for day in random.integers(300, size=count)],
+            "day": [
+                str(np.datetime64("2024-01-01") + np.timedelta64(day, "D")) for day in random.integers(300, size=count)
+            ],
             "customer": [f"c{number}" for number in random.integers(40, size=count)],
             "review": [" ".join(WORDS[word] for word in row) for row in words],
             "amount": amount,

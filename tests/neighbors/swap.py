@@ -27,6 +27,8 @@ EXCLUDED = {
     "test_ckdtree_view": "reads the tree's nodes",
     "test_kdtree_tree_access": "reads the tree's nodes",
     "test_kdtree_duplicated_inputs": "reads the tree's nodes",
+    "test_multithreaded_tree_access": "reads the tree's nodes",
+    "test_immutable": "reads the tree's nodes and indices",
     "test_kdtree_weights": "reads the weights of the tree's nodes",
     "test_ckdtree_parallel": "expects an error when os.cpu_count() is unknown",
     "test_query_pairs_eps": "expects eps to admit pairs that lie beyond the radius",

@@ -54,9 +54,22 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_scikit_learns_and_scipys_own_tests_pass_with_our_classes(tmp_path):
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "swap", "-p", "no:cacheprovider", "--pyargs", *THEIR_TESTS],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "--disable-warnings",
+            "-p",
+            "swap",
+            "-p",
+            "no:cacheprovider",
+            "--pyargs",
+            *THEIR_TESTS,
+        ],
         env=os.environ | {"PYTHONPATH": str(Path(__file__).parent), "SKLEARN_RUN_FLOAT32_TESTS": "1"},
         cwd=tmp_path,
         capture_output=True,

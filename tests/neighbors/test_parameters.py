@@ -6,12 +6,6 @@ import pytest
 import sklearn
 import sklearn.impute
 import sklearn.neighbors
-from imblearn.under_sampling import (
-    CondensedNearestNeighbour,
-    EditedNearestNeighbours,
-    NeighbourhoodCleaningRule,
-    OneSidedSelection,
-)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -28,11 +22,14 @@ def rows(random):
     return X, (X[:, 0] + random.normal(size=120) > 1).astype(int)
 
 
-@pytest.mark.parametrize("sampler", [CondensedNearestNeighbour, OneSidedSelection, NeighbourhoodCleaningRule])
-def test_imbalanced_learn_takes_our_estimators(sampler, rows):
+@pytest.mark.parametrize("name", ["CondensedNearestNeighbour", "OneSidedSelection", "NeighbourhoodCleaningRule"])
+def test_imbalanced_learn_takes_our_estimators(name, rows):
+    samplers = pytest.importorskip("imblearn.under_sampling")
+    sampler = getattr(samplers, name)
+
     def kept(home):
-        if sampler is NeighbourhoodCleaningRule:
-            editing = EditedNearestNeighbours(n_neighbors=home.NearestNeighbors(n_neighbors=4))
+        if name == "NeighbourhoodCleaningRule":
+            editing = samplers.EditedNearestNeighbours(n_neighbors=home.NearestNeighbors(n_neighbors=4))
             chosen = sampler(edited_nearest_neighbours=editing, n_neighbors=home.KNeighborsClassifier(3))
             return chosen.fit_resample(*rows)[0]
         return sampler(n_neighbors=home.KNeighborsClassifier(1), random_state=0).fit_resample(*rows)[0]
@@ -69,6 +66,7 @@ def test_a_routed_weight_goes_only_where_it_is_requested(model, rows, random):
 
         assert_allclose(predict(model), unweighted := predict(sklearn.neighbors.KNeighborsRegressor()))
         assert not np.allclose(predict(sklearn.clone(model).set_fit_request(sample_weight=True)), unweighted)
+        assert model.get_metadata_routing().consumes("score", ["sample_weight"])
 
 
 @pytest.mark.parametrize("change", [{"metric": "nan_euclidean"}, {"p": 1}, {"metric_params": {"w": np.ones(5)}}])

@@ -8,7 +8,11 @@ from playwright.sync_api import expect, sync_playwright
 
 import nearkin
 
-pytestmark = [pytest.mark.skipif(not CHROMIUM, reason="needs Chromium"), pytest.mark.xdist_group("page")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CHROMIUM, reason="needs Chromium"),
+    pytest.mark.xdist_group("page"),
+]
 HOSTILE = "<img src=x onerror=document.title='run'>"
 expect.set_options(timeout=60_000)  # the first answer may wait for the compiler
 

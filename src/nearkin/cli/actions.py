@@ -22,6 +22,11 @@ from nearkin.options import ColumnOptions, Options, ReadOptions
 from nearkin.tables.cells import Cells, listing
 from nearkin.tables.sources import read_cells
 from nearkin.tables.writing import WRITERS, check_destination
+lazy from nearkin.cluster.connection import connect, map_on
+lazy from nearkin.model.filling import filled_table
+lazy from nearkin.model.linking import matches
+lazy from nearkin.report import figures
+lazy from nearkin.report.page import render
 
 
 def _model_and_rows(source: str, new: Sequence[str], options: Options) -> tuple[FittedModel, Iterator[Cells]]:
@@ -41,8 +46,6 @@ def predict(
     with contextlib.ExitStack() as stack:
         elsewhere = []
         if cluster:
-            from nearkin.cluster.connection import connect, map_on
-
             elsewhere.append(functools.partial(map_on, stack.enter_context(connect(cluster))))
         model, batches = _model_and_rows(source, new, options)
         ids = () if model.training.ids else options.id  # for a saved model, --id names a column of the new rows
@@ -85,8 +88,6 @@ def similar(
 def match(
     tables: Sequence[str], options: ColumnOptions, one_to_one: bool, same: Sequence[str], output: Path | None
 ) -> None:
-    from nearkin.model.linking import matches
-
     if output:
         check_destination(output, tables, WRITERS)
     check_new(tables[1:] or [""], tables[0])
@@ -97,8 +98,6 @@ def match(
 
 
 def fill(table: str, options: ColumnOptions, output: Path | None) -> None:
-    from nearkin.model.filling import filled_table
-
     if output:
         check_destination(output, [table], WRITERS)
     notes, typed = list[str](), output is not None and output.suffix.lower() != ".csv"
@@ -144,8 +143,6 @@ def audit(table: str, options: Options, as_json: bool) -> None:
 
 
 def plot(source: str, new: Sequence[str], options: Options, kind: str, output: Path) -> None:
-    from nearkin.report import figures
-
     check_destination(output, [source, *new], [".png", ".svg"])
     opened = open_source(source, options)
     first, _ = open_new(new, opened, options)
@@ -158,8 +155,6 @@ def plot(source: str, new: Sequence[str], options: Options, kind: str, output: P
 
 
 def report(table: str, options: Options, output: Path) -> None:
-    from nearkin.report.page import render
-
     check_destination(output, [table], [".html", ".htm"])
     training, typed = prepare(table, options)
     say_notes(training.notes)

@@ -6,10 +6,15 @@ import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
+lazy from importlib.metadata import version
 
 import typer
 
 from nearkin.options import ColumnOptions, Options, ReadOptions, choices, listed
+lazy from nearkin.cli import actions
+lazy from nearkin.cli.demo import run_demo
+lazy from nearkin.cli.output import show_result
+lazy from nearkin.model import inspection
 
 app = typer.Typer(
     help="Predict from the nearest rows of a table, and see why. Start with: nearkin demo",
@@ -62,8 +67,6 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print(f"nearkin {version('nearkin')}")
         raise typer.Exit
 
@@ -80,8 +83,6 @@ def demo(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Also write the demo's files here.")] = None,
 ) -> None:
     """Run the shirt example from start to end."""
-    from nearkin.cli.demo import run_demo
-
     run_demo(folder)
 
 
@@ -97,16 +98,12 @@ def predict(
     ] = None,
 ) -> None:
     """Predict for new rows."""
-    from nearkin.cli import actions
-
     actions.predict(source, new or [], options, output, level, cluster)
 
 
 @_command
 def fit(options: Options, table: Table, output: Output) -> None:
     """Fit a model and save it. The file contains the training rows."""
-    from nearkin.cli import actions
-
     actions.fit(table, options, output)
 
 
@@ -118,25 +115,18 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score the model on rows that it has not seen."""
-    from nearkin.cli import actions
-
     actions.evaluate(table, options, test, json)
 
 
 @_command
 def inspect_table(options: Options, table: Table, json: Json = False) -> None:
     """Show how a file is read."""
-    from nearkin.cli.output import show_result
-    from nearkin.model import inspection
-
     show_result(inspection.inspect(table, **vars(options)), json)
 
 
 @_command
 def explain(options: Options, source: Source, new: New = None, level: Level = None, json: Json = False) -> None:
     """Show the neighbours behind a prediction."""
-    from nearkin.cli import actions
-
     actions.explain(source, new or [], options, level, json)
 
 
@@ -152,8 +142,6 @@ def similar(
     same: Same = None,
 ) -> None:
     """List the nearest rows. No target is needed."""
-    from nearkin.cli import actions
-
     actions.similar(source, new or [], options, output, where or [], same or [])
 
 
@@ -167,16 +155,12 @@ def match(
     output: Results = None,
 ) -> None:
     """Join two tables that share no key, or find near-duplicates in one."""
-    from nearkin.cli import actions
-
     actions.match([left] if right is None else [left, right], options, one_to_one, same or [], output)
 
 
 @_command
 def fill(options: ColumnOptions, table: Table, output: Results = None) -> None:
     """Fill a table's gaps from the nearest rows."""
-    from nearkin.cli import actions
-
     actions.fill(table, options, output)
 
 
@@ -191,8 +175,6 @@ def update(
     ] = None,
 ) -> None:
     """Add and remove rows of a saved model, without its table."""
-    from nearkin.cli import actions
-
     actions.update(model, add, remove or [], options, output)
 
 
@@ -204,16 +186,12 @@ def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs a token: NEARKIN_TOKEN.")] = "127.0.0.1",
 ) -> None:
     """Serve a page and a JSON API for a model."""
-    from nearkin.cli import actions
-
     actions.serve(source, options, host, port)
 
 
 @_command
 def audit(options: Options, table: Table, json: Json = False) -> None:
     """Find doubtful labels, outliers, duplicates and leaks."""
-    from nearkin.cli import actions
-
     actions.audit(table, options, json)
 
 
@@ -226,14 +204,10 @@ def plot(
     figure: Annotated[Figure, typer.Option(help="What to draw.")] = "rows",
 ) -> None:
     """Draw the rows, or another figure, as PNG or SVG."""
-    from nearkin.cli import actions
-
     actions.plot(source, new or [], options, figure, output)
 
 
 @_command
 def report(options: Options, table: Table, output: Output) -> None:
     """Write one HTML page: the score, figures, cases and audit."""
-    from nearkin.cli import actions
-
     actions.report(table, options, output)

@@ -10,6 +10,7 @@ from nearkin.errors import InputError
 from nearkin.model.evaluation import evaluate
 from nearkin.model.model import fit
 from nearkin.model.shirts import NEW_ROW, shirts_csv
+lazy from nearkin.report import figures
 
 
 def _write_table(path: Path) -> None:
@@ -39,8 +40,6 @@ def run_demo(folder: Path | None) -> None:
         return
     picture = folder / "shirts.png"
     if not picture.exists():
-        from nearkin.report import figures
-
         with replacing(picture) as file:
             figures.save(figures.plot(model, NEW_ROW), file, "png")
     say("", f"The table is {path}, and its picture is {picture}.")

@@ -7,6 +7,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn
+
 from nearkin import progress
 from nearkin.controls import escape_controls
 
@@ -49,9 +52,6 @@ class _Bars:
                 self._tasks[name] = done, total
 
     def draw(self) -> None:
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn
-
         with self._lock:
             if self.finished.is_set():
                 return

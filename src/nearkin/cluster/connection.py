@@ -52,7 +52,7 @@ def connect(address: str) -> Iterator[Any]:
             )
         try:
             client = stack.enter_context(Client(where, timeout=_PATIENCE, set_as_default=False))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise InputError(f"Cannot reach a Dask scheduler at {address}. Start one, or check the address.") from None
         try:
             client.wait_for_workers(1, timeout=_PATIENCE)
@@ -80,7 +80,7 @@ def map_on(client: Any, function: Callable[..., Any], shared: Any, jobs: Iterabl
                 client.submit(function, everywhere, *job, pure=False) for job in list(under_way)[len(futures) :]
             )
             result = futures.popleft().result()
-        except (CancelledError, KilledWorker, OSError):  # the last includes a time-out
+        except CancelledError, KilledWorker, OSError:  # the last includes a time-out
             if (losses := losses + 1) == _MOST_LOSSES:
                 raise InputError("The cluster keeps losing its workers. Check their logs and memory limits.") from None
             everywhere = None

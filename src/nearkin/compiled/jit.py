@@ -7,7 +7,7 @@ compiles anew, so callers normalise their arrays first.
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy.typing as npt
@@ -19,16 +19,15 @@ from numba.extending import overload, register_jitable
 from nearkin.compiled.cache import KernelCache
 from nearkin.compiled.loops import Pipeline
 
-Array: TypeAlias = npt.NDArray[Any]
-Step: TypeAlias = Callable[[], Any]  # reads and writes arrays that were chosen in advance
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Array = npt.NDArray[Any]
+type Step = Callable[[], Any]  # reads and writes arrays that were chosen in advance
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 _INLINED = _OPTIONS | {"forceinline": True}
 _methods: set[Any] = set()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__name__}")
@@ -42,24 +41,24 @@ def pinned(step: Step) -> Step:
     return functools.partial(step.func.compile(tuple(map(numba.typeof, step.args))), *step.args)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a function."""
     return cast("Function", register_jitable(**_INLINED)(function))
 
 
-def unrolled(function: Function) -> Function:
+def unrolled[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper with a long scalar loop, which LLVM may unroll."""
     return cast("Function", register_jitable(**_INLINED | {"pipeline_class": Compiler})(function))
 
 
-def method(function: Function) -> Function:
+def method[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call a method of a NamedTuple.
 
     A kernel is specialised for the class of each tuple that it is given, so one traversal serves every metric and
     layout. Methods of one name must have the same parameters, and Numba needs the tuple to have a field.
     """
     _methods.add(function)
-    _expose(function.__name__, tuple(inspect.signature(function).parameters))
+    _expose(function.__name__, tuple(inspect.getargs(function.__code__).args))
     return function
 
 

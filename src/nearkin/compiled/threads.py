@@ -10,13 +10,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from nearkin.compiled.cores import usable_cores
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
-_Inbox: TypeAlias = SimpleQueue[Callable[[], None]]
+type _Inbox = SimpleQueue[Callable[[], None]]
 
 _idle: list[_Inbox] = []
 if hasattr(os, "register_at_fork"):
@@ -37,7 +35,9 @@ def _take_helper() -> _Inbox:
         return inbox
 
 
-def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None) -> list[Result]:
+def parallel_map[Task, Result](
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None
+) -> list[Result]:
     """`work(task)` for each task, in order, on all usable cores unless `threads` is given.
 
     The caller is one of the threads, so calls may nest.

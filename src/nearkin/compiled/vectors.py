@@ -7,7 +7,7 @@ Lane counts must be constants. Positions count items from the start of a C-order
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
@@ -18,8 +18,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from nearkin.compiled.jit import Array
 from nearkin.compiled.target import BYTE_DOT, FEATURES
 
-Vector: TypeAlias = Any
-_Emit: TypeAlias = Callable[..., Any]
+type Vector = Any
+type _Emit = Callable[..., Any]
 
 _BIT, _I8, _I16, _I32, _I64 = (ir.IntType(width) for width in (1, 8, 16, 32, 64))
 _CACHE_LINE, _HUGE_PAGE = 64, 1 << 21

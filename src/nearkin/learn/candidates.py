@@ -33,7 +33,7 @@ class Choice(NamedTuple):
     embedding: int
     learner: BaseLearner
 
-    def at_most(self, k: float) -> "Choice":
+    def at_most(self, k: float) -> Choice:
         rule = self.learner.rule
         return Choice(self.embedding, self.learner._replace(rule=rule._replace(k=min(rule.k, k))))
 

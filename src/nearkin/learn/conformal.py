@@ -25,7 +25,7 @@ class HeldOutErrors(NamedTuple):
         shapes = all(part.shape in ((0,), (len(self.sizes),)) for part in self)
         return shapes and are_indices(self.classes, dataset.n_classes, len(self.classes))
 
-    def _take(self, some: Array) -> "HeldOutErrors":
+    def _take(self, some: Array) -> HeldOutErrors:
         return HeldOutErrors(*(part[some] if len(part) else part for part in self))
 
     def _weights(self) -> Array:

@@ -18,7 +18,7 @@ class Dataset(NamedTuple):
     y: Array  # class numbers, or values
     n_classes: int  # 0 for regression
 
-    def take(self, rows: Array | slice) -> "Dataset":
+    def take(self, rows: Array | slice) -> Dataset:
         return self._replace(X=self.X[rows], y=self.y[rows])
 
     def target_matrix(self) -> Array:

@@ -52,10 +52,10 @@ class RawPrediction(NamedTuple):
     nearest_voter: Array
 
     @staticmethod
-    def joined(blocks: Sequence["RawPrediction"]) -> "RawPrediction":
+    def joined(blocks: Sequence[RawPrediction]) -> RawPrediction:
         return RawPrediction(*map(np.concatenate, zip(*blocks, strict=True)))
 
-    def take(self, rows: Array) -> "RawPrediction":
+    def take(self, rows: Array) -> RawPrediction:
         return RawPrediction(*(part[rows] if len(part) else part for part in self))
 
 
@@ -127,7 +127,7 @@ class ComponentKNN:
 
 class Predictor:
     def __init__(
-        self, ensemble: Ensemble, dataset: Dataset, threads: int | None, like: "Predictor | None" = None
+        self, ensemble: Ensemble, dataset: Dataset, threads: int | None, like: Predictor | None = None
     ) -> None:
         """If `like` has the same rows and trends, its indexes are used again."""
         self.ensemble, self.dataset = ensemble, dataset

@@ -65,9 +65,9 @@ class Problem(NamedTuple):
     settings: Hyperparameters
     holdout: Holdout = Holdout()
     # If some features were learned from the targets: the problem with those learned from the given rows alone.
-    relearn: Callable[[Array], "Problem"] | None = None
+    relearn: Callable[[Array], Problem] | None = None
 
-    def take(self, rows: Array) -> "Problem":
+    def take(self, rows: Array) -> Problem:
         return self._replace(dataset=self.dataset.take(rows), holdout=self.holdout.take(rows), relearn=None)
 
     @property

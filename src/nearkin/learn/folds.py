@@ -33,12 +33,12 @@ class HeldOut(NamedTuple):
     ahead: Array  # how long after its fold's training rows each one comes
 
     @staticmethod
-    def of(holdout: Holdout, folds: Sequence[Fold], raws: Sequence[RawPrediction]) -> "HeldOut":
+    def of(holdout: Holdout, folds: Sequence[Fold], raws: Sequence[RawPrediction]) -> HeldOut:
         numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
         ahead = np.concatenate([holdout.ahead(fold, fold.test) for fold in folds])
         return HeldOut(np.concatenate([fold.test for fold in folds]), RawPrediction.joined(raws), numbers, ahead)
 
-    def take(self, some: Array) -> "HeldOut":
+    def take(self, some: Array) -> HeldOut:
         return HeldOut(self.rows[some], self.raw.take(some), self.folds[some], self.ahead[some])
 
 

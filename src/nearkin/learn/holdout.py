@@ -1,6 +1,6 @@
 """How rows are held out: in the way that new rows will differ from the training rows."""
 
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from nearkin.compiled.jit import Array
 from nearkin.learn.dataset import Dataset
 from nearkin.vote.neighbourhoods import NO_ROWS
 
-Split: TypeAlias = Literal["shuffled", "time", "group"]
+Split = Literal["shuffled", "time", "group"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 
 _ORIGINS = 0.4, 0.6, 0.8  # the share of the rows before each forward fold
@@ -26,7 +26,7 @@ class Holdout(NamedTuple):
     keys: Array = NO_ROWS  # each row's time, or the number of its subject
     feature: int | None = None  # the one that holds the times
 
-    def take(self, rows: Array | slice) -> "Holdout":
+    def take(self, rows: Array | slice) -> Holdout:
         return self._replace(keys=self.keys[rows]) if len(self.keys) else self
 
     def folds(self, dataset: Dataset, count: int) -> list[Fold]:

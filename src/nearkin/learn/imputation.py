@@ -41,7 +41,7 @@ class _Column(NamedTuple):
     unit: float = 1.0
 
     @staticmethod
-    def of(values: Array, n_levels: int) -> "_Column":
+    def of(values: Array, n_levels: int) -> _Column:
         if not n_levels:
             centre, unit = moments(known := values[~np.isnan(values)])
             edges = np.sort(known[:_SAMPLE])[np.arange(1, _BINS) * min(len(known), _SAMPLE) // _BINS]

@@ -40,7 +40,7 @@ class _Workspace(NamedTuple):
     solution: Array
 
     @staticmethod
-    def make(width: int) -> "_Workspace":
+    def make(width: int) -> _Workspace:
         covariance, factor = np.zeros((2, _STRIDE, _STRIDE))
         points = np.zeros((width, _STRIDE), np.float32)
         return _Workspace(np.zeros(ROOM + 1, np.int64), points, covariance, factor, np.zeros(_STRIDE))

@@ -8,6 +8,9 @@ candidate's *score*, its *lead* over the row's next one, and its *lag* behind th
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import nnls
+lazy from scipy.sparse import csr_array
+lazy from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from nearkin.compiled.jit import Array
 
@@ -26,8 +29,6 @@ _VALLEY = 0.2  # of the height of the lower peak beside it
 
 def column_weights(partners: Array, strangers: Array, prior: Array) -> Array:
     """A linear discriminant, with no weight below 0, from (pairs, columns) of similarities that have NaN for gaps."""
-    from scipy.optimize import nnls
-
     gains = np.nan_to_num(partners - strangers)
     # Least squares to a gain of 1 for every pair. Its penalty favours the prior, and counts as much as some pairs.
     penalty = np.sqrt(1 + 0.02 * len(gains)) * np.eye(len(prior))
@@ -127,9 +128,6 @@ def fit_sureness(candidates: Candidates, two_tables: bool) -> Sureness:
 
 def assign(rows: Array, others: Array, gains: Array) -> Array:
     """A mask of the pairs that have the largest total gain, and use no row of either side twice. Gains are up to 1."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-
     rows, others = (np.unique(side, return_inverse=True)[1] for side in (rows, others))
     if not len(rows):
         return np.zeros(0, bool)

@@ -5,7 +5,7 @@ method of Halko et al. (2011). *Scores* are a ridge regression on what the other
 row's score comes from the other folds, as in stacking (Wolpert, 1992), or it would look far better than a new row's.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from nearkin.learn.splines import fit_basis
 from nearkin.learn.terms import TermMatrix
 from nearkin.learn.trends.additive import MOST_CLASSES, PENALTIES, fit_additive
 
-Matrix: TypeAlias = TermMatrix | Array
+type Matrix = TermMatrix | Array
 
 FOLDS = 5
 _PENALTY, _STEPS = 1.0, 12
@@ -33,6 +33,7 @@ class Scores(NamedTuple):
 
 def unexplained(dataset: Dataset, features: Array) -> Array:
     """The residuals of an additive model of these features. Many classes share a few outputs, by a random code."""
+    targets: Array
     if not dataset.n_classes:
         code, targets = np.full((1, 1), 1 / moments(dataset.y)[1]), dataset.y[:, None] / moments(dataset.y)[1]
     else:

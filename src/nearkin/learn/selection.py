@@ -11,7 +11,7 @@ other parts, so that its rows took no part in any choice.
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,7 @@ _RECENT = 4  # times all features' weight, for the time in a space in which the 
 _LARGE = 200_000  # rows, with which folds take turns, to spare the memory
 _ENOUGH_MISTAKES = 25
 
-FoldModels: TypeAlias = Literal["none", "some", "only"]  # "only" holds out every fold, and skips step 3
+type FoldModels = Literal["none", "some", "only"]  # "only" holds out every fold, and skips step 3
 
 
 class FoldModel(NamedTuple):

@@ -76,14 +76,14 @@ class SplineBasis(NamedTuple):
         rises: Array = (positions.ramp[:, coordinates] - np.arange(len(coordinates), dtype=np.int32)).astype(np.float32)
         return np.ascontiguousarray((rises + positions.fraction[:, coordinates]).clip(0, 1))
 
-    def select(self, keep: Array) -> "SplineBasis":
+    def select(self, keep: Array) -> SplineBasis:
         """The coordinates of a mask."""
         ramps, starts = keep[self.coordinate_of_ramp()], np.concatenate(([0], np.cumsum(np.diff(self.starts)[keep])))
         return SplineBasis(
             self.features[keep], self.kinds[keep], self.fill[keep], starts, *(part[ramps] for part in self._of_ramps())
         )
 
-    def squeezed(self, feature: int, end: float) -> "SplineBasis":
+    def squeezed(self, feature: int, end: float) -> SplineBasis:
         """With a number's ramps shrunk in proportion, to stop at `end`."""
         coordinate = (self.features == feature) & (self.kinds == _NUMBER)
         if not (ours := coordinate[self.coordinate_of_ramp()]).any():

@@ -40,7 +40,7 @@ class TermMatrix:
         return len(self.offsets) - 1, self.width
 
     @functools.cached_property
-    def T(self) -> "TermMatrix":
+    def T(self) -> TermMatrix:
         order, ends = np.argsort(self.columns, kind="stable"), np.bincount(self.columns, None, self.width).cumsum()
         rows = row_indices(self.offsets)[order].astype(np.int32)
         return TermMatrix(np.append(0, ends), rows, self.values[order], self.shape[0])

@@ -36,14 +36,14 @@ class Answers(NamedTuple):
     unusual: Array  # the column, or -1
 
     @staticmethod
-    def joined(blocks: Sequence["Answers"]) -> "Answers":
+    def joined(blocks: Sequence[Answers]) -> Answers:
         return blocks[0] if len(blocks) == 1 else Answers(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 class Branch:
     """Its ensemble is chosen, and its errors are measured, on rows that were held out in that way."""
 
-    def __init__(self, training: Training, split: Split, fit: Fit | None = None, main: "Branch | None" = None) -> None:
+    def __init__(self, training: Training, split: Split, fit: Fit | None = None, main: Branch | None = None) -> None:
         self.training, self.split, self._main = training, split, main
         self.ensemble, self.fold_models = fit or fit_ensemble(training.problem(split), fold_models="some")
         self.predictor = Predictor(self.ensemble, training.dataset, None)

@@ -15,7 +15,8 @@ _CYCLES = 1.25  # a cycle that the dates do not go round more than once says not
 def _day_of_year(days: Array) -> Array:
     """Counted from 1 March, so that a leap day shifts no holiday."""
     dates = np.floor(np.nan_to_num(days).clip(-1e7, 1e7)).astype(np.int64).astype("M8[D]")
-    march = (dates.astype("M8[M]") - 2).astype("M8[Y]").astype("M8[M]") + 2
+    to_march = np.timedelta64(2, "M")
+    march = (dates.astype("M8[M]") - to_march).astype("M8[Y]") + to_march
     return np.where(np.isnan(days), np.nan, (dates - march).astype(float))
 
 

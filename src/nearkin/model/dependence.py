@@ -40,11 +40,11 @@ class Subjects(NamedTuple):
     codes: Array  # of each row. One with no subject is a subject of its own.
 
     @staticmethod
-    def of(cells: pl.Series) -> "Subjects":
+    def of(cells: pl.Series) -> Subjects:
         return Subjects.hashed(cells.name, hashes_of(cells))
 
     @staticmethod
-    def hashed(column: str, hashes: Array) -> "Subjects":
+    def hashed(column: str, hashes: Array) -> Subjects:
         """From each row's hash."""
         distinct = np.unique(hashes[hashes != 0])
         return Subjects(column, distinct, np.where(hashes == 0, -1, np.searchsorted(distinct, hashes)))

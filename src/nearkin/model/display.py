@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -25,7 +25,7 @@ class TableBlock(NamedTuple):
     rows: Sequence[Sequence[Any]]
 
     @staticmethod
-    def of(frame: pl.DataFrame) -> "TableBlock":
+    def of(frame: pl.DataFrame) -> TableBlock:
         return TableBlock(frame.columns, frame.rows())
 
     def cells(self) -> tuple[list[list[str]], list[bool]]:
@@ -34,7 +34,7 @@ class TableBlock(NamedTuple):
         return lines, [all(_NUMERIC.fullmatch(cell) for cell in column[1:]) for column in zip(*lines, strict=True)]
 
 
-Block: TypeAlias = str | Heading | TableBlock
+type Block = str | Heading | TableBlock
 
 
 def _shorten(text: str) -> str:
@@ -70,7 +70,7 @@ def _text(block: Block) -> str:
     def pad(cell: str, width: int, right: bool) -> str:
         return " " * (width - _width(cell)) + cell if right else cell + " " * (width - _width(cell))
 
-    return "\n".join("  ".join(map(pad, line, widths, numeric)).rstrip() for line in lines)
+    return "\n".join("  ".join(map(pad, line, widths, numeric, strict=True)).rstrip() for line in lines)
 
 
 def _html(block: Block) -> str:

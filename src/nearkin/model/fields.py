@@ -34,7 +34,7 @@ class Field(NamedTuple):
     amounts: Array | None  # of each row, if nearness in value says something
 
     @staticmethod
-    def of(name: str, text: pl.Series, amounts: Array | None = None) -> "Field":
+    def of(name: str, text: pl.Series, amounts: Array | None = None) -> Field:
         distinct = text.drop_nulls().unique().sort()
         codes = (text.rank("dense") - 1).fill_null(len(distinct)).to_numpy().astype(np.int64)
         return Field(name, codes, [*distinct.to_list(), ""], amounts)

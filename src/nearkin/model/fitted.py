@@ -34,11 +34,11 @@ class NewRows(NamedTuple):
     lost: Array  # see `Branch.answer`
     usable: Array
 
-    def take(self, rows: Array | slice) -> "NewRows":
+    def take(self, rows: Array | slice) -> NewRows:
         return NewRows(*(part[rows] for part in self))
 
 
-def _here(function: Callable[..., Any], model: "FittedModel", jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+def _here(function: Callable[..., Any], model: FittedModel, jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
     return (function(model, *job) for job in jobs)
 
 
@@ -55,7 +55,7 @@ class FittedModel:
         return self._branches[split]
 
     @staticmethod
-    def load(path: Path) -> "FittedModel":
+    def load(path: Path) -> FittedModel:
         check_not_forked()
         with file.read(path) as (training, (main, *others)):
             model = FittedModel(training, Fit(main.ensemble))

@@ -76,7 +76,7 @@ class Inspection(Renderable):
     table: Table
 
     @staticmethod
-    def of(table: Table) -> "Inspection":
+    def of(table: Table) -> Inspection:
         return Inspection(len(table), table.columns, table.cells.named, table.notes, table)
 
     def to_dict(self) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class _Pairs(NamedTuple):
     scores: Array
     probabilities: Array
 
-    def take(self, picks: Array) -> "_Pairs":
+    def take(self, picks: Array) -> _Pairs:
         return _Pairs(*(part[picks] for part in self))
 
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Self, Unpack
 
 import polars as pl
 
@@ -71,7 +71,7 @@ class Model(Renderable):
         return replace(next(self._fitted.explain(first, level)), notes=notes)
 
     @documented(ReadOptions)
-    def update(self, add: Any = None, remove: Any = (), **options: Unpack[ReadKeywords]) -> "Model":
+    def update(self, add: Any = None, remove: Any = (), **options: Unpack[ReadKeywords]) -> Self:
         """The model that `fit` gives on the edited table. This one is unchanged.
 
         Args:
@@ -80,7 +80,7 @@ class Model(Renderable):
         """
         training = edited(self._fitted.training, add, several(remove), ReadOptions.named(options))
         warn(training.notes)
-        return Model(FittedModel(training), self._source)
+        return type(self)(FittedModel(training), self._source)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with its training rows, to one file. An existing file is replaced only by a whole one."""

@@ -119,7 +119,7 @@ class SearchableTable:
         return Index(self.space.points(self.values), self.space.metric)
 
     @staticmethod
-    def of_model(model: FittedModel) -> "SearchableTable":
+    def of_model(model: FittedModel) -> SearchableTable:
         training = model.training.take(np.argsort(model.training.lines))
         shown = {name: pl.Series(cells, dtype=pl.String) for name, cells in training.ids.items()}
         stored = _columns_of_model(training)
@@ -129,7 +129,7 @@ class SearchableTable:
         return SearchableTable(training.schema, space, training.values, training.lines, pl.DataFrame(shown), stored)
 
     @staticmethod
-    def of_table(cells: Cells, options: Options, new: Cells | None, notes: list[str]) -> "SearchableTable":
+    def of_table(cells: Cells, options: Options, new: Cells | None, notes: list[str]) -> SearchableTable:
         """With a target, by the distance learned for it. Without, by the scaled columns that the new rows have."""
         if new is not None and (name := _naming_column(cells, new, options)):
             options = replace(options, id=[*options.id, name])

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+lazy from scipy import sparse
 
 from nearkin.compiled.jit import Array
 from nearkin.learn.dataset import Dataset
@@ -62,8 +63,6 @@ def _unit(points: Any) -> float:
 
 
 def _sparse(terms: TermMatrix) -> Any:
-    from scipy import sparse
-
     return sparse.csr_array((terms.values, terms.columns, terms.offsets), terms.shape)
 
 
@@ -71,8 +70,6 @@ class _TextPart:
     """One column's TF-IDF vectors. A row with no known terms is unlike all others, but a query's gap is neutral."""
 
     def __init__(self, at: int, column: Column, alone: bool) -> None:
-        from scipy import sparse
-
         self.at, self._name = at, column.name
         self._vocabulary, terms = fit_vocabulary(column.levels)
         words = np.count_nonzero(self._vocabulary.terms[terms.columns] % 2 == 0) / max(terms.shape[0], 1) / 2
@@ -80,8 +77,6 @@ class _TextPart:
         self._known = sparse.vstack([_sparse(terms), sparse.csr_array((1, terms.width), dtype=np.float32)], "csr")
 
     def vectors(self, values: Array, cells: Cells | None) -> Any:
-        from scipy import sparse
-
         codes, vectors = values[:, self.at].astype(int), self._known
         if cells and (unseen := codes == UNSEEN).any():
             more = _sparse(self._vocabulary.transform(as_text(cells.frame[self._name].filter(unseen)).to_list()))
@@ -118,8 +113,6 @@ class TextSpace(NamedTuple):
 
 
 def _side_by_side(blocks: list[Any]) -> Any:
-    from scipy import sparse
-
     return sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
 
 

@@ -89,7 +89,7 @@ class Training:
         return Problem(self.dataset, order, self.settings, self.holdout(split))
 
     @functools.cached_property
-    def ordered(self) -> "Training":
+    def ordered(self) -> Training:
         """With the rows in canonical order, which every choice and every fold needs."""
         if len(self.column_order):
             return self
@@ -97,7 +97,7 @@ class Training:
         rows, order = canonical_order(Dataset(values, (), self.y, len(self.labels)))
         return replace(self.take(rows), column_order=order[order < self.values.shape[1]])
 
-    def take(self, rows: Array) -> "Training":
+    def take(self, rows: Array) -> Training:
         ids = {name: [cells[row] for row in rows.tolist()] for name, cells in self.ids.items()}
         subjects = self.subjects and self.subjects._replace(codes=self.subjects.codes[rows])
         return replace(

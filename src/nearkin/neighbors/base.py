@@ -1,5 +1,6 @@
 """Fitting and the plain queries, which all the estimators share."""
 
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -190,7 +191,7 @@ class RadiusQueries(NeighborsBase):
             raise InputError("return_distance must be True if sort_results is True.")
         hits = self._within(X, radius, sort_results)
         bounds = hits.offsets.tolist()
-        parts = list(map(slice, bounds, bounds[1:]))
+        parts = [slice(*ends) for ends in pairwise(bounds)]
 
         def split(values: Array) -> Array:
             return np.fromiter(map(values.__getitem__, parts), object, len(parts))

@@ -93,7 +93,7 @@ class Classifier(Supervised):
             return shares
         leaders = aggregator.leaders(found, weights)
         if leaders.min() < 0:
-            return np.where(leaders < 0, self._label_for_lonely((leaders < 0).sum(), output), labels[leaders])
+            return np.where(leaders < 0, self._label_for_lonely(int((leaders < 0).sum()), output), labels[leaders])
         predicted: Array = labels[leaders]
         return predicted
 

@@ -67,6 +67,9 @@ class Supervised(NeighborsBase):
     radius: Any
     _aggregators: list[Any]  # for each output
     # Under metadata routing, a weight for another step of a pipeline passes us by, unless it is requested.
+    # `score` takes it, as scikit-learn's does.
+    _auto_request_sample_weight = False
+    __metadata_request__score: ClassVar = {"sample_weight": True}
     __metadata_request__fit: ClassVar = {"sample_weight": False}
     __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
 

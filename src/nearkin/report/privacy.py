@@ -88,7 +88,9 @@ def redacted_training(training: Training) -> Training:
         training = replace(training, labels=training.labels.argsort())
         target = replace(target, kind="category", levels=names)
     outcomes = training.labels[training.y] if len(training.labels) else training.y
-    schema = training.schema._replace(features=tuple(map(redacted, training.schema.features, training.values.T)))
+    schema = training.schema._replace(
+        features=tuple(map(redacted, training.schema.features, training.values.T, strict=True))
+    )
     return replace(training, schema=schema, target=redacted(target, outcomes))
 
 

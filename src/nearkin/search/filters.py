@@ -26,14 +26,14 @@ class Filter(NamedTuple):
     listed: bool = False
 
     @staticmethod
-    def for_all(keys: Array) -> "Filter":
+    def for_all(keys: Array) -> Filter:
         """Every row that is not barred."""
         return Filter(keys, np.array([BARRED]), np.array([-1 - BARRED]))
 
-    def as_keys(self) -> "Filter":
+    def as_keys(self) -> Filter:
         return self._replace(keys=np.where(self.keys, 0, BARRED)) if self.keys.dtype == bool else self
 
-    def take(self, queries: Array | slice) -> "Filter":
+    def take(self, queries: Array | slice) -> Filter:
         return self if len(self.low) < 2 else self._replace(low=self.low[queries], high=self.high[queries])
 
 

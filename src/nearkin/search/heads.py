@@ -51,7 +51,7 @@ class Axes(NamedTuple):
     width: int  # of a head
 
     @staticmethod
-    def of(directions: Array) -> "Axes":
+    def of(directions: Array) -> Axes:
         """From float32 rows. Any would be sound, and the principal axes are the sharpest."""
         rounded, step = to_bytes(directions, BYTE_DOT.query_levels, OFFSET)
         step()

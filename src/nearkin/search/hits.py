@@ -38,15 +38,15 @@ class Hits(NamedTuple):
     distances: Array
 
     @staticmethod
-    def of(distances: Array, rows: Array) -> "Hits":
+    def of(distances: Array, rows: Array) -> Hits:
         """From one row of equal length for each query."""
         return Hits(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel(), distances.ravel())
 
     @staticmethod
-    def none(queries: int) -> "Hits":
+    def none(queries: int) -> Hits:
         return allot(np.zeros(queries, np.int64))
 
-    def take(self, queries: Array) -> "Hits":
+    def take(self, queries: Array) -> Hits:
         offsets, places = ranges(self.offsets, queries)
         return Hits(offsets, self.rows[places], self.distances[places])
 
@@ -65,13 +65,13 @@ class Hits(NamedTuple):
         """The query of each hit."""
         return row_indices(self.offsets)
 
-    def numbered_from(self, first: int) -> "Hits":
+    def numbered_from(self, first: int) -> Hits:
         """For hits in a part of the rows, whose row 0 is `first` in the whole. Done in place."""
         if first:
             np.add(self.rows, first, out=self.rows)
         return self
 
-    def filter(self, kept: Array) -> "Hits":
+    def filter(self, kept: Array) -> Hits:
         return Hits(np.append(0, kept.cumsum())[self.offsets], self.rows[kept], self.distances[kept])
 
 

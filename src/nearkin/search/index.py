@@ -22,7 +22,7 @@ from nearkin.search.hits import Hits, check_size, later_pairs
 from nearkin.search.metrics import allows_nan, make_metric, wrapped
 from nearkin.search.rows import DenseRows, Rows, SmallRows, SparseRows, frozen, sparse, stack
 from nearkin.search.segment import Segment
-from nearkin.search.segments import Result, Segments
+from nearkin.search.segments import Segments
 from nearkin.search.shortlist import ALL, QuerySpec
 from nearkin.search.sieves import Work
 
@@ -109,7 +109,7 @@ class Index:
         segments, queries = self._segments, None if Q is None else self._queries(Q)
         return segments.search(queries, self._spec(segments, queries, radius, among), self.threads)
 
-    def map_within(
+    def map_within[Result](
         self, Q: Any, radius: float | Array, reduce: Callable[[slice, Hits], Result], among: Any = None
     ) -> list[Result]:
         """The same in bounded memory: `reduce` gets a slice of the queries at a time, with their rows in no order.

@@ -5,7 +5,7 @@ boxes both follow from it. A gap of NaN gives a key of NaN, which no test admits
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from nearkin.compiled.jit import method
 from nearkin.compiled.vectors import Vector, magnitude, maximum, multiply_add, square_root
@@ -59,4 +59,4 @@ class LInfinity(NamedTuple):
         return key
 
 
-Norm: TypeAlias = L1 | L2 | LInfinity
+type Norm = L1 | L2 | LInfinity

@@ -94,7 +94,7 @@ class Float32Panels(NamedTuple):
     words: Array
 
     @staticmethod
-    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> "Float32Panels":
+    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> Float32Panels:
         panels = make_panels(rows.shape[0], normaliser.width, PANEL, np.float32)
         parallel_map(
             lambda span: pack(normaliser.transform(rows.take(span)), panels, span),
@@ -103,7 +103,7 @@ class Float32Panels(NamedTuple):
         )
         return Float32Panels(normaliser.reduction.norm, panels)
 
-    def plan(self, points: Array, slack: Array) -> tuple["Float32Panels", list[Step]]:
+    def plan(self, points: Array, slack: Array) -> tuple[Float32Panels, list[Step]]:
         """The queries in this precision, once the steps have run."""
         return self._replace(words=points), []
 
@@ -117,7 +117,7 @@ class Float32Panels(NamedTuple):
         return self.norm.step(total, column - item(words, at + word))
 
     @method
-    def keys(self, total: Vector, first: int, queries: "Float32Panels", query: int) -> Vector:
+    def keys(self, total: Vector, first: int, queries: Float32Panels, query: int) -> Vector:
         return total
 
     @method
@@ -139,7 +139,7 @@ class Int8Panels(NamedTuple):
     sums: Array
 
     @staticmethod
-    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> "Int8Panels":
+    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> Int8Panels:
         def round_span(span: slice) -> Int8Panels:
             part, step = to_bytes(normaliser.transform(rows.take(span)), 127, ROW_OFFSET)
             step()
@@ -148,7 +148,7 @@ class Int8Panels(NamedTuple):
         return Int8Panels.gather(round_span, normaliser.chunks(rows.shape[0]), normaliser.width, threads)
 
     @staticmethod
-    def gather(part_for: Callable[[slice], "Int8Panels"], spans: list[slice], width: int, threads: int) -> "Int8Panels":
+    def gather(part_for: Callable[[slice], Int8Panels], spans: list[slice], width: int, threads: int) -> Int8Panels:
         """From the plain rows of each span."""
         panels = make_panels(spans[-1].stop, -(-width // 4), PANEL, np.int32)
         step, squares, error = aligned(3 * len(panels) * PANEL, np.float32).reshape(3, -1)
@@ -162,12 +162,12 @@ class Int8Panels(NamedTuple):
         parallel_map(fill, spans, threads)
         return Int8Panels(L2(), panels, step, squares, error, np.empty(0, np.int32))
 
-    def plan(self, points: Array, slack: Array) -> tuple["Int8Panels", list[Step]]:
+    def plan(self, points: Array, slack: Array) -> tuple[Int8Panels, list[Step]]:
         """The queries in this precision, once the steps have run. Their errors join their slack."""
         queries, step = to_bytes(points, BYTE_DOT.query_levels, 0)
         return queries, [step, partial(np.add, slack, queries.error, slack)]
 
-    def take(self, rows: Array | slice) -> "Int8Panels":
+    def take(self, rows: Array | slice) -> Int8Panels:
         """Of plain rows."""
         return Int8Panels(self.norm, *(values[rows] for values in self[1:]))
 
@@ -176,7 +176,7 @@ class Int8Panels(NamedTuple):
         points: Array = (self.words.view(np.uint8) - np.uint8(offset)).view(np.int8) * self.step[:, None]
         return points
 
-    def shortened(self, heads: "Int8Panels", queries: "Int8Panels") -> tuple["Int8Panels", Array, list[Step]]:
+    def shortened(self, heads: Int8Panels, queries: Int8Panels) -> tuple[Int8Panels, Array, list[Step]]:
         """Panels that compare heads as these compare rows, what each query adds to its reach, and steps for both."""
         return heads, queries.error, []
 
@@ -189,7 +189,7 @@ class Int8Panels(NamedTuple):
         return byte_dot(total, column, item(words, at + word))
 
     @method
-    def keys(self, total: Vector, first: int, queries: "Int8Panels", query: int) -> Vector:
+    def keys(self, total: Vector, first: int, queries: Int8Panels, query: int) -> Vector:
         products = convert(total, np.float32) * load(self.step, first, total)
         squares = load(self.squares, first, total) + item(queries.squares, query)
         return multiply_add(products, np.float32(-2) * item(queries.step, query), squares)
@@ -208,7 +208,7 @@ class Int8AsymmetricPanels(NamedTuple):
     error: Array
 
     @staticmethod
-    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> "Int8AsymmetricPanels":
+    def build(normaliser: Normaliser, rows: DenseRows, threads: int) -> Int8AsymmetricPanels:
         coded, norm = Int8Panels.build(normaliser, rows, threads), normaliser.reduction.norm
         if norm.p == 1:  # by Cauchy-Schwarz
             np.multiply(coded.error, math.sqrt(normaliser.width) * (1 + 4 * ROUNDOFF), out=coded.error)

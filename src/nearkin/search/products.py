@@ -47,7 +47,7 @@ class _ProductPanels(NamedTuple):
     error: Array
     query_error: Array  # the largest in a block
 
-    def shortened(self, heads: Int8Panels, queries: Int8Panels) -> tuple["_ProductPanels", Array, list[Step]]:
+    def shortened(self, heads: Int8Panels, queries: Int8Panels) -> tuple[_ProductPanels, Array, list[Step]]:
         shorter = self._replace(
             words=heads.words, step=heads.step, error=heads.error, query_error=np.empty(1, np.float32)
         )

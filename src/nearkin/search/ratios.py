@@ -46,7 +46,7 @@ class _BitPanels(NamedTuple):
         return total + count_ones(column & item(words, at + word))
 
     @method
-    def keys(self, total: Vector, first: int, queries: "_BitPanels", query: int) -> Vector:
+    def keys(self, total: Vector, first: int, queries: _BitPanels, query: int) -> Vector:
         theirs = splat(item(queries.sums, query), PANEL)
         return self.formula.of_counts(convert(total, np.float32), load(self.sums, first, PANEL), theirs)
 
@@ -78,7 +78,7 @@ class _BrayCurtisPanels(NamedTuple):
         return total + magnitude(column - item(words, at + word))
 
     @method
-    def keys(self, total: Vector, first: int, queries: "_BrayCurtisPanels", query: int) -> Vector:
+    def keys(self, total: Vector, first: int, queries: _BrayCurtisPanels, query: int) -> Vector:
         return total / (load(self.sums, first, PANEL) + item(queries.sums, query))
 
     @method
@@ -88,7 +88,7 @@ class _BrayCurtisPanels(NamedTuple):
 
 class RatioScan(Scan):
     @staticmethod
-    def build(formula: Any, rows: Rows, threads: int, low_memory: bool) -> "RatioScan | None":
+    def build(formula: Any, rows: Rows, threads: int, low_memory: bool) -> RatioScan | None:
         """None if no such scan serves the formula on these rows."""
         count, width = rows.shape
         panels: _BitPanels | _BrayCurtisPanels

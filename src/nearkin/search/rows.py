@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class DenseRows(NamedTuple):
         """The scratch values that `pair` needs."""
         return 0
 
-    def take(self, picks: Array | slice) -> "DenseRows":
+    def take(self, picks: Array | slice) -> DenseRows:
         return DenseRows(self.values[picks] if isinstance(picks, slice) else frozen(self.values.take(picks, axis=0)))
 
     def dense(self) -> Array:
@@ -96,7 +96,7 @@ class SmallRows(NamedTuple):
     table: Array
 
     @staticmethod
-    def of(given: Array) -> "SmallRows":
+    def of(given: Array) -> SmallRows:
         return SmallRows(frozen(given.view(f"u{given.itemsize}")), _table(given.dtype.name))
 
     def original(self) -> Array:
@@ -116,7 +116,7 @@ class SmallRows(NamedTuple):
     def room(self) -> int:
         return 2 * int(self.values.shape[1])
 
-    def take(self, picks: Array | slice) -> "SmallRows":
+    def take(self, picks: Array | slice) -> SmallRows:
         return self._replace(values=frozen(self.values[picks]))
 
     def dense(self) -> Array:
@@ -170,7 +170,7 @@ class BitRows(NamedTuple):
     def room(self) -> int:
         return 0
 
-    def take(self, picks: Array | slice) -> "BitRows":
+    def take(self, picks: Array | slice) -> BitRows:
         return self._replace(values=frozen(self.values[picks]))
 
     def dense(self) -> Array:
@@ -218,7 +218,7 @@ class SparseRows(NamedTuple):
         """The row of each value."""
         return np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.offsets))
 
-    def take(self, picks: Array | slice) -> "SparseRows":
+    def take(self, picks: Array | slice) -> SparseRows:
         offsets, cells = ranges(self.offsets, picks)
         return self._replace(offsets=offsets, columns=self.columns[cells], values=frozen(self.values[cells]))
 
@@ -269,7 +269,7 @@ class SparseRows(NamedTuple):
         return 4
 
 
-Rows: TypeAlias = DenseRows | SmallRows | BitRows | SparseRows
+Rows = DenseRows | SmallRows | BitRows | SparseRows
 
 
 def decoded(rows: Rows) -> Rows:

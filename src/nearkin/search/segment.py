@@ -86,11 +86,11 @@ class Segment:
         """Whether the metric is the user's function, which is called for every row of a span."""
         return self._metric.function is not None
 
-    def part(self, rows: Array, threads: int | None) -> "Segment":
+    def part(self, rows: Array, threads: int | None) -> Segment:
         return Segment(self._metric, self.take(rows), self._method, self._work, threads)
 
     @cached_property
-    def _ungrouped(self) -> "Segment":
+    def _ungrouped(self) -> Segment:
         """A filter may tell equal rows apart."""
         return Segment(self._metric, self.take(slice(None)), self._method, self._work, None, self.borrowed, False)
 

@@ -1,7 +1,7 @@
 """An index's rows at one moment, as segments that shrink from first to last (Bentley and Saxe's logarithmic method)."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from nearkin.search.shortlist import QuerySpec
 
 _MOST_REMOVED = 0.25  # of a segment's rows, before it is rebuilt without them
 _FIRST_BLOCK, _HITS_IN_A_BLOCK = 64, 1 << 20
-Result = TypeVar("Result")
 
 
 class Part(NamedTuple):
@@ -31,7 +30,7 @@ class Part(NamedTuple):
     live: int
 
     @staticmethod
-    def of(segment: Segment, numbers: Array) -> "Part":
+    def of(segment: Segment, numbers: Array) -> Part:
         in_a_run = numbers[-1] - numbers[0] == len(numbers) - 1
         return Part(segment, int(numbers[0]), None if in_a_run else numbers, None, len(numbers))
 
@@ -72,7 +71,7 @@ class Segments:
         self._build, self.parts, self.end = build, parts, end
         self.count = sum(part.live for part in parts)
 
-    def added(self, rows: Rows, numbers: Array, end: int) -> "Segments":
+    def added(self, rows: Rows, numbers: Array, end: int) -> Segments:
         """Each segment stays over twice the size of the next, so a row is rebuilt a logarithmic number of times.
 
         A borrowed segment is never rebuilt, since that would copy it into memory.
@@ -87,13 +86,13 @@ class Segments:
         rows, numbers = zip(*contents, strict=True)
         return [Part.of(self._build(stack(rows)), np.concatenate(numbers))] if sum(map(len, numbers)) else []
 
-    def renumbered(self, numbers: Array, end: int) -> "Segments":
+    def renumbered(self, numbers: Array, end: int) -> Segments:
         """For one segment or none."""
         if len(numbers) != self.count:
             raise ValueError("each row needs one number")
         return Segments(self._build, [Part.of(part.segment, np.array(numbers)) for part in self.parts], end)
 
-    def without(self, numbers: Array) -> "Segments":
+    def without(self, numbers: Array) -> Segments:
         """For distinct numbers."""
         parts, found = list[Part](), np.zeros(len(numbers), bool)
         for part in self.parts:
@@ -163,7 +162,7 @@ class Segments:
     def _others(self, rows: Rows, numbers: Array, spec: QuerySpec, threads: int | None) -> Hits:
         return without_own(self.search(rows, spec._replace(k=spec.k + 1), threads), spec.k, numbers)
 
-    def map_blocks(
+    def map_blocks[Result](
         self, queries: Rows | None, spec: QuerySpec, threads: int | None, reduce: Callable[[slice, Hits], Result]
     ) -> list[Result]:
         """In bounded memory: `reduce` gets a run of the queries at a time with their hits, on any thread."""

@@ -41,7 +41,7 @@ class QuerySpec(NamedTuple):
     measured: bool = True  # otherwise a row that is surely within the radius gets that as its distance
     counted: bool = False  # only the number of rows within the radius is wanted
 
-    def take(self, queries: Array | slice) -> "QuerySpec":
+    def take(self, queries: Array | slice) -> QuerySpec:
         spec = self if not len(self.among.keys) else self._replace(among=self.among.take(queries))
         return spec._replace(radius=self.radius[queries]) if isinstance(self.radius, np.ndarray) else spec
 

@@ -91,7 +91,7 @@ def read_arrow_file(source: str | bytes, parquet: bool, request: Request) -> Ite
                 yield cells_of(
                     arrow_columns(table, start - 1), request.origin, np.arange(start, start := start + len(table))
                 )
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except (Exception, pl.exceptions.PanicException) as error:  # a damaged file raises many types
         raise InputError(

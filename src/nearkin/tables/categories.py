@@ -38,7 +38,7 @@ class Spellings(NamedTuple):
     places: Array
 
     @staticmethod
-    def of(cells: pl.Series) -> "Spellings":
+    def of(cells: pl.Series) -> Spellings:
         if not isinstance(cells.dtype, pl.Categorical):
             cells = (cells if cells.dtype == pl.String else as_text(cells)).cast(text_dictionary())
         texts = as_text(cast("pl.Categorical", cells.dtype).categories.to_series()).extend_constant(None, 1)

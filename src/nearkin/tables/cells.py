@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -14,7 +14,7 @@ import polars as pl
 from nearkin.errors import InputError
 from nearkin.options import ReadOptions
 
-Array: TypeAlias = npt.NDArray[Any]
+type Array = npt.NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Cells:
         """Some rows' lines, to follow a statement about them."""
         return f" ({self.place} {listing(self.lines[rows].tolist())})" if self.place else ""
 
-    def take(self, rows: Array | slice) -> "Cells":
+    def take(self, rows: Array | slice) -> Cells:
         return replace(self, frame=self.frame[rows], lines=self.lines[rows])
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from nearkin.tables.cells import Array
 from nearkin.tables.dates import show_date
 from nearkin.tables.numbers import show_number
 
-Kind: TypeAlias = Literal["number", "category", "date", "text", "vector", "id", "constant", "unclear"]
+type Kind = Literal["number", "category", "date", "text", "vector", "id", "constant", "unclear"]
 PLAIN_KINDS = "number", "category", "date"
 CONTENT_KINDS = "text", "vector"  # compared by what is in each cell, which no one number can stand for
 FEATURE_KINDS = *PLAIN_KINDS, *CONTENT_KINDS
@@ -47,7 +47,7 @@ class Column:
     def lookup(self) -> LevelLookup:
         return LevelLookup(self.levels, self.cased, exact=self.kind == "text")
 
-    def describing(self, values: Array) -> "Column":
+    def describing(self, values: Array) -> Column:
         """With the range and the gaps of these numbers or dates."""
         low, high = float(values.min(initial=math.inf)), float(values.max(initial=-math.inf))
         if low <= high:  # and so there is no NaN
@@ -55,14 +55,14 @@ class Column:
         known = values[~np.isnan(values)]
         return replace(self.describing(known if len(known) else np.zeros(1)), missing=len(values) - len(known))
 
-    def with_levels(self, levels: tuple[str, ...], codes: Array) -> tuple["Column", Array]:
+    def with_levels(self, levels: tuple[str, ...], codes: Array) -> tuple[Column, Array]:
         """With some of its levels, or all in another order, and the codes of the same cells among those."""
         places = {level: place for place, level in enumerate(levels)}
         recoded = np.array([*(places.get(level, -1) for level in self.levels), -1], np.int32)[codes]
         order = tuple(level for level in self.order if level in places)
         return replace(self, levels=levels, order=order, missing=int((recoded < 0).sum())), recoded
 
-    def keeping(self, values: Array) -> tuple["Column", Array]:
+    def keeping(self, values: Array) -> tuple[Column, Array]:
         """The column of some rows, which tells nothing of the others: no level, and no end of a range."""
         if not self.is_coded:
             return self.describing(values), values

@@ -17,6 +17,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.tables.cells import as_text
+lazy from nearkin.tables.arrow import arrow_series
 
 _NUMBERS = {int, float, decimal.Decimal}
 _THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -126,8 +127,6 @@ def _of_pandas(cells: Any) -> pl.Series:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
         return series_of(cells.to_numpy())
     if hasattr(cells.array, "__arrow_array__") and (hasattr(cells.dtype, "pyarrow_dtype") or cells.dtype == "str"):
-        from nearkin.tables.arrow import arrow_series
-
         return arrow_series(cells.array.__arrow_array__())
     return _of_cells(np.where(cells.isna(), np.array(None), cells.to_numpy(object)).tolist())
 

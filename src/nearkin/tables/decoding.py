@@ -36,7 +36,7 @@ def _encoding_of(head: bytes) -> str:
     return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
 
-def open_text(stream: "io.BufferedReader[Any]", request: Request) -> Text:
+def open_text(stream: io.BufferedReader[Any], request: Request) -> Text:
     """Text that was copied with its Markdown code fence is what lies inside that."""
     head, notes = stream.peek(), []
     encoding = request.reading.encoding or _encoding_of(head)

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pyarrow
 
 from nearkin.errors import InputError
 from nearkin.tables import limits
 from nearkin.tables.cells import Cells, tidy_names
 from nearkin.tables.declared import series_of
+lazy from nearkin.tables.arrow import arrow_columns
 
 
 def cells_of(columns: Iterable[tuple[Any, Any]], origin: str, lines: Any = None, place: str = "row") -> Cells:
@@ -59,10 +61,6 @@ def read_object(source: Any, origin: str, new: bool = False) -> Cells:
         frame = source.collect() if isinstance(source, pl.LazyFrame) else source
         columns = zip(frame.columns, frame, strict=True)
     elif hasattr(source, "__arrow_c_stream__"):
-        import pyarrow
-
-        from nearkin.tables.arrow import arrow_columns
-
         columns = arrow_columns(pyarrow.table(source))
     elif isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
         columns = columns_of(source, origin)
@@ -78,8 +76,6 @@ def read_object(source: Any, origin: str, new: bool = False) -> Cells:
 
 def own_columns(source: Any, read: pl.DataFrame) -> dict[str, pl.Series]:
     """A typed source's columns with all that reading drops, such as zones and structs, by their names as read."""
-    import pyarrow
-
     columns: list[pl.Series] = []
     if hasattr(source, "isna") and source.ndim == 2:
         for name, column in source.items():

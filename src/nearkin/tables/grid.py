@@ -1,14 +1,14 @@
 """A file's records before it is known which of them are the table."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nearkin.tables.cells import Array
 
-Row: TypeAlias = Sequence[str | None]
+type Row = Sequence[str | None]
 
 
 class Grid(NamedTuple):
@@ -18,7 +18,7 @@ class Grid(NamedTuple):
     lines: Array
     sizes: Array  # the cells that each record really had
 
-    def take(self, rows: Array | slice) -> "Grid":
+    def take(self, rows: Array | slice) -> Grid:
         return Grid(self.frame[rows], self.lines[rows], self.sizes[rows])
 
     def rows(self) -> list[list[str | None]]:

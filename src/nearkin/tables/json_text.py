@@ -19,7 +19,7 @@ def _parsed(text: str) -> Any:
     """None for text that is no JSON."""
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

@@ -28,6 +28,8 @@ from nearkin.tables.decoding import HEAD, open_text
 from nearkin.tables.frames import read_object
 from nearkin.tables.json_text import read_json
 from nearkin.tables.text import read_line, read_text
+lazy from nearkin.tables.arrow import read_arrow_file
+lazy from nearkin.tables.workbook import read_workbook
 
 _UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -87,11 +89,11 @@ def _only_member(archive: zipfile.ZipFile, origin: str) -> IO[bytes] | None:
     _check_ratio(archive.getinfo(tables[0]).compress_size, archive.getinfo(tables[0]).file_size, origin)
     try:
         return archive.open(tables[0])
-    except (RuntimeError, NotImplementedError):
+    except RuntimeError, NotImplementedError:
         raise InputError(f"{origin} has a password, or is packed in an unusual way. Unpack it first.") from None
 
 
-def _unpacked(stream: "io.BufferedReader[Any]", origin: str) -> tuple["io.BufferedReader[Any]", bool]:
+def _unpacked(stream: io.BufferedReader[Any], origin: str) -> tuple[io.BufferedReader[Any], bool]:
     """The table's own bytes, and whether they were packed."""
     if stream.peek().startswith(b"PK\x03\x04"):
         data = stream.read()
@@ -114,12 +116,8 @@ def _read_stream(raw: IO[bytes], path: Path | None, request: Request) -> Iterato
     if what := next((what for magic, what in _NOT_TABLES.items() if re.match(magic, head)), None):
         raise InputError(f"{origin} is {what}")
     if head.startswith((b"PAR1\x15", b"ARROW1\0")):
-        from nearkin.tables.arrow import read_arrow_file
-
         return read_arrow_file(str(path) if path else stream.read(), head.startswith(b"PAR1"), request)
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from nearkin.tables.workbook import read_workbook
-
         return read_workbook(stream.read(), request)
     text, start, is_utf8, notes = open_text(stream, request)
     if re.match(r'\s*(?:(?://|#).*\s*)*+(?:\{\s*"|\[\s*\{|\[\s*\[\s*["\d-])', start):
@@ -154,7 +152,7 @@ def read_batches(source: Any, reading: ReadOptions, expected: Sequence[str] | No
             f"{request.origin} is not {reading.encoding or 'UTF-8, UTF-16 or Windows-1252'} text. "
             "If it is text, name its --encoding."
         ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile):
+    except EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile:
         raise InputError(
             f"{request.origin} is not a workbook, or a gzip, bz2, xz or zip file, that is whole. Copy it again."
         ) from None

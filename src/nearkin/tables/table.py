@@ -32,7 +32,7 @@ class Table:
     def named(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         columns, values = [], {name: cells[rows] for name, cells in self.values.items()}
         for column in self.columns:
             if column.name in values:

@@ -98,7 +98,7 @@ def read_workbook(data: bytes, request: Request) -> Iterator[Cells]:
             _check_archive(zipfile.ZipFile(io.BytesIO(data)), len(data), request.origin)
         sheet = _choose_sheet(python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data)), request)
         rows, first_line = sheet.to_python(), (sheet.start or (0, 0))[0] + 1
-    except (InputError, MemoryError, KeyboardInterrupt):
+    except InputError, MemoryError, KeyboardInterrupt:
         raise
     except BaseException as error:  # the zip and XML readers raise many types, and Rust's panic is no Exception
         raise InputError(

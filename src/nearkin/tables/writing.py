@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
+lazy import pyarrow.parquet
+lazy import xlsxwriter
 
 from nearkin.drafts import replacing
 from nearkin.errors import InputError
@@ -82,8 +84,6 @@ def _write_json_lines(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    import pyarrow.parquet
-
     with tempfile.TemporaryFile() as waiting:  # batches wait on disk until the columns' types are known
         shapes, sizes = [], []
         for frame in frames:
@@ -112,8 +112,6 @@ def _write_cell(sheet: Any, line: int, column: int, cell: Any, formats: dict[typ
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    import xlsxwriter
-
     with tempfile.TemporaryDirectory() as folder:
         packed = io.BytesIO()
         book = xlsxwriter.Workbook(packed, {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": folder})

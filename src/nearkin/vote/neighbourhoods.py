@@ -61,7 +61,7 @@ class Neighbourhoods(NamedTuple):
         short: Array = (self.totals(self.weight) < k) & (np.diff(self.offsets) >= searched)
         return short
 
-    def take(self, queries: Array) -> "Neighbourhoods":
+    def take(self, queries: Array) -> Neighbourhoods:
         offsets, hits = ranges(self.offsets, queries)
         exclude = self.exclude[queries] if len(self.exclude) else NO_ROWS
         return Neighbourhoods(offsets, self.voters[hits], self.distances[hits], self.weight[hits], exclude)
@@ -74,7 +74,7 @@ class Neighbourhoods(NamedTuple):
         distances[queries], voters[queries] = self.distances[hits], self.voters[hits]
         return distances, voters
 
-    def blocks(self, size: int) -> Iterator["Neighbourhoods"]:
+    def blocks(self, size: int) -> Iterator[Neighbourhoods]:
         """In pieces of at most `size` queries."""
         queries = np.arange(len(self.offsets) - 1)
         return map(self.take, np.split(queries, queries[size::size]))

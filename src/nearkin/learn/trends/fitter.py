@@ -83,7 +83,7 @@ class TrendFitter:
         self._additive: AdditiveModel
         self.penalty_losses = np.zeros(len(PENALTIES))
 
-    def fit_trees(self, features: Array, folds: Sequence["TrendFitter"] = ()) -> None:
+    def fit_trees(self, features: Array, folds: Sequence[TrendFitter] = ()) -> None:
         """As large and as many as served the `folds`, and some more. With none, some rows only decide when to stop."""
         some = self._amounts
         if folds:
@@ -97,7 +97,7 @@ class TrendFitter:
         self._trees = fit_trees(some.take(np.concatenate([train, test])), features, n_stopping=len(test))
 
     def fit_additive(
-        self, count: int, basis: SplineBasis, relevance: Array, threads: int, folds: Sequence["TrendFitter"] = ()
+        self, count: int, basis: SplineBasis, relevance: Array, threads: int, folds: Sequence[TrendFitter] = ()
     ) -> None:
         """On the first `count` rows, with the penalty that did best in the `folds`, or else on some of those rows."""
         if not folds:

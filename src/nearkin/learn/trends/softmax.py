@@ -7,7 +7,7 @@ from nearkin.compiled.jit import Array
 
 def softmax(sums: Array) -> Array:
     powers: Array = np.exp(sums - sums.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return powers / powers.sum(axis=1, keepdims=True)
 
 
 def logarithmic_mean(before: Array, after: Array) -> Array:
