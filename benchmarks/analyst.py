@@ -115,8 +115,11 @@ def audit(X, y):
 
 
 def importance(model, X, y):
+    from sklearn.feature_selection import f_classif
     from sklearn.inspection import permutation_importance
 
+    if X.shape[1] > 1000:  # permuting each would take an hour
+        return X.columns[f_classif(X, y)[0].argsort()]
     return X.columns[permutation_importance(model, X[:200], y[:200], n_repeats=1).importances_mean.argsort()]
 
 

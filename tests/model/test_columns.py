@@ -106,3 +106,10 @@ def test_intervals_keep_their_level_though_trees_fit_their_own_rows_too_well(ran
     assert BoostedTrees in map(type, model._fitted.main.ensemble.trends)
     found = model.predict(frame[3000:], level=0.9)
     assert frame["y"][3000:].is_between(found["low"], found["high"]).mean() > 0.88
+
+
+def test_the_first_day_of_1970_is_shown_as_a_day():
+    table = {"year": ["1970-01-01", "1975-01-01", "1982-01-01"], "y": [1.5, 2.5, 3.5]}
+    assert "1970-01-01 to 1982-01-01" in repr(nearkin.inspect(table))
+    with pytest.raises(InputError, match="not a date, as it is in training, such as 1982-01-01"):
+        nearkin.fit(table).predict({"year": "1980"})

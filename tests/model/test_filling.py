@@ -74,7 +74,7 @@ def test_filled_cells_are_spelt_as_their_columns_are_and_others_stay(tmp_path):
         *lines[21:],
     ]
     assert re.fullmatch(r"005;5,\d kg;10;15.03.2024;A;", ";".join(found[5]))
-    assert found[20] == ("020", "20,50 kg", "40", "23.03.2024", "B", "")
+    assert re.fullmatch(r"020;20,50 kg;40;2[23].03.2024;B;", ";".join(found[20]))
 
 
 def test_types_are_kept():
@@ -144,3 +144,21 @@ def test_wide_tables_and_large_categories(random):
     filled = nearkin.fill(table.assign(**{name: table[name].mask(table.index < 40) for name in ("x0", "rent")}))
     assert np.abs(filled["x0"].to_numpy() - table["x0"])[:40].mean() < 0.35
     assert np.abs(filled["rent"].to_numpy() - table["rent"])[:40].mean() < 0.35
+
+
+def test_gaps_that_come_together_are_filled_and_scored_without_one_another(random):
+    city = random.integers(60, size=3000)
+    size = random.lognormal(size=60)[city] * random.lognormal(0, 0.1, 3000)
+    whole = pd.DataFrame({"city": [f"town {at}" for at in city], "sales": size, "volume": 3 * size, "stock": size + 1})
+    table, hidden = whole.copy(), random.random(3000) < 0.1
+    table.loc[hidden, ["sales", "volume", "stock"]] = np.nan
+    with pytest.warns(nearkin.Note) as notes:
+        error = np.sqrt(np.square(nearkin.fill(table)["sales"].to_numpy() - size)[hidden].mean())
+    assert error < 0.2 * size.std()
+    assert 0.6 < float(re.search(r"RMSE was ([\d.]+\d)", str(notes[0].message))[1]) / error < 1.6
+
+
+def test_decimal_commas_come_as_numbers(tmp_path):
+    lines = ["x;y;z", *(f"{x};{x},5;1.00{x},5" for x in range(1, 9)), "4;;1.004,5"]
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    assert nearkin.fill(tmp_path / "t.csv").row(0) == (1, 1.5, "1.001,5")

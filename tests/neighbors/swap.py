@@ -23,6 +23,8 @@ EXCLUDED = {
     "test_query_haversine": "uses latitudes beyond the poles, which are refused as degrees",
     "test_kde_algorithm_metric_choice[haversine-auto]": "uses latitudes beyond the poles",
     "test_kde_algorithm_metric_choice[haversine-ball_tree]": "uses latitudes beyond the poles",
+    "test_stats_deprecated": "reads the tree's counts of its own work",
+    "test_thread_safety": "reads the tree's counts of its own work",
     "test_kdtree_comparisons": "reads the tree's nodes",
     "test_ckdtree_view": "reads the tree's nodes",
     "test_kdtree_tree_access": "reads the tree's nodes",

@@ -1,7 +1,8 @@
 """Fills each column's gaps by a vote of the nearest rows that have it, adjusted along a linear trend.
 
 The trend is that of a `gaussian` model. Each column gets two distances of its own, and the blend of votes that does
-best on its known cells. Some of those are hidden from every choice, and say how good the filled cells are.
+best on its known cells. Some of those are hidden from every choice, and say how good the filled cells are. Where gaps
+come together with those of other columns, all this is done without those columns.
 """
 
 from typing import NamedTuple
@@ -15,10 +16,11 @@ from nearkin.learn.dataset import Dataset, canonical_order, moments
 from nearkin.learn.gaussian import expected, fit_covariance
 from nearkin.search import Index
 
-_LEVELS, _CODE_BITS, _BINS = 10, 8, 16  # a category's commonest are one-hot, and the rest get a code
+_LEVELS, _BINS = 10, 16  # a category's commonest are one-hot, and the rest get a code
 _PREDICTORS, _JOINTLY = 60, 200  # coordinates: for one column, and in a model that all columns share
 _SAMPLE, _HIDDEN, _TUNED = 10_000, 300, 1000  # rows
 _K, _ROUNDS = 24, 8
+_PATTERNS = 4  # of gaps that come together, each with votes of its own
 _FADES = (0.0, 1.0, 2.0, 4.0, 12.0)  # a vote is 1 / distance to this power
 _WORTH_THREADS = 2000  # rows
 
@@ -70,6 +72,12 @@ def _explained(groups: Array, targets: Array) -> float:
     return float(np.sqrt(max(between / (np.square(targets).sum() or 1) - chance, 0) / (1 - chance)))
 
 
+def _code(groups: Array) -> Array:
+    """Binary digits, in which any two levels differ."""
+    digits: Array = groups[:, None] >> np.arange(int(groups.max()).bit_length()) & 1
+    return digits
+
+
 class _Imputer:
     """For rows in canonical order."""
 
@@ -77,7 +85,7 @@ class _Imputer:
         self.columns = [_Column.of(*pair) for pair in zip(dataset.X.T, dataset.n_levels, strict=True)]
         self.points, self.hidden = np.hstack([column.points for column in self.columns]), list[Array]()
         self.sources = np.repeat(np.arange(len(self.columns)), [column.points.shape[1] for column in self.columns])
-        self._sample = self.points[:_SAMPLE].copy()
+        self._sample, self._missing = self.points[:_SAMPLE].copy(), np.array([c.groups == 0 for c in self.columns]).T
         for at, column in enumerate(self.columns):
             known = np.flatnonzero(~np.isnan(column.values))
             count = min(len(known) // 10, _HIDDEN) * (len(known) < len(column.values))
@@ -87,12 +95,12 @@ class _Imputer:
         self._units = np.nan_to_num(self._sample[: _SAMPLE // 4])
         self._units /= np.linalg.norm(self._units, axis=0).clip(1e-9)
 
-    def _model(self, at: int) -> tuple[Array, Array, Array]:
+    def _model(self, at: int, without: Array) -> tuple[Array, Array, Array]:
         """The coordinates that predict the column, their values with the gaps filled in, and their coefficients."""
         own = np.flatnonzero(self.sources == at)
         strength = np.abs(self._units[:, own].T @ self._units).max(axis=0)
-        strength[own] = -1
-        others = np.sort(np.argsort(-strength, kind="stable")[: min(_PREDICTORS, len(strength) - len(own))])
+        strength[without[self.sources]] = -1
+        others = np.sort(np.argsort(-strength, kind="stable")[: min(_PREDICTORS, np.count_nonzero(strength >= 0))])
         both, count = np.append(others, own), len(others)
         if self._covariance is None:
             covariance = fit_covariance(self._sample[: _SAMPLE // 4, both])
@@ -101,35 +109,51 @@ class _Imputer:
         inner = covariance[:count, :count]
         return others, expected(self.points[:, others], inner)[0], np.linalg.solve(inner, covariance[:count, count:])
 
-    def _spaces(self, at: int, donors: Array) -> tuple[list[Array], Array]:
+    def _spaces(self, at: int, donors: Array, without: Array) -> tuple[list[Array], Array]:
         """Points weighed by their coefficients, and by how much each column alone explains. Also the trend."""
-        others, points, coef = self._model(at)
+        others, points, coef = self._model(at, without)
         trend, some = points @ coef, np.setdiff1d(donors[: _SAMPLE // 4], self.hidden[at], assume_unique=True)
         targets = self.columns[at].points[some]
         targets = targets - targets.mean(axis=0)
-        large = [other for other, column in enumerate(self.columns) if other != at and column.groups.max() > _BINS]
+        large = [
+            other for other, column in enumerate(self.columns) if not without[other] and column.groups.max() > _BINS
+        ]
         explained = {
             other: _explained(self.columns[other].groups[some], targets)
             for other in {*self.sources[others].tolist(), *large[:_LEVELS]}
         }
         direct = np.linalg.norm(coef, axis=1)
         alone = np.array([explained[other] for other in self.sources[others]])
-        codes = [
-            (self.columns[other].groups[:, None] * 40503 % 65521 >> np.arange(_CODE_BITS) & 1) * explained[other]
-            for other in large[:_LEVELS]
-        ]
+        codes = [_code(self.columns[other].groups) * 2 * explained[other] for other in large[:_LEVELS]]
         points = np.arcsinh(points)
         by_trend = np.hstack([points * (direct + 0.3 * direct.mean()), trend])
         return [by_trend, np.hstack([points * (alone + 0.1 * alone.max() + 1e-3), *codes])], trend
 
     def fill(self, at: int, threads: int | None) -> Filled:
-        column, hidden = self.columns[at], self.hidden[at]
-        gaps, donors = np.flatnonzero(np.isnan(column.values)), np.flatnonzero(~np.isnan(column.values))
+        """Rows with a rare pattern of gaps are filled together, without any column that one of them lacks."""
+        gaps = np.flatnonzero(self._missing[:, at])
+        missing, usual = self._missing[gaps], self._missing[~self._missing[:, at]].mean(axis=0)
+        chance = usual + 0.1 + 3 * np.sqrt(usual * (1 - usual) / len(gaps))
+        together = np.flatnonzero((missing.mean(axis=0) > chance) | (np.arange(len(usual)) == at))
+        _, groups, sizes = np.unique(missing[:, together], axis=0, return_inverse=True, return_counts=True)
+        groups = np.argsort(np.argsort(-sizes, kind="stable"))[groups].clip(max=_PATTERNS - 1)
+        values, parts = np.empty(len(gaps)), []
+        for group in range(groups.max() + 1):
+            without = np.isin(np.arange(len(usual)), together) & missing[groups == group].any(axis=0)
+            parts.append(self._fill_rows(at, gaps[groups == group], without, threads))
+            values[groups == group] = parts[-1].values
+        errors, shares = np.array([part.error for part in parts]), np.bincount(groups) / len(gaps)
+        error = np.hypot.reduce(errors * np.sqrt(shares)) if self.columns[at].levels is None else errors @ shares
+        return parts[0]._replace(values=values, error=error)
+
+    def _fill_rows(self, at: int, gaps: Array, without: Array, threads: int | None) -> Filled:
+        """`without` is a mask of the columns that play no part, this one among them."""
+        column, hidden, donors = self.columns[at], self.hidden[at], np.flatnonzero(~self._missing[:, at])
         if len(donors) < 3:
             return Filled(
                 np.full(len(gaps), column.centre if column.levels is None else column.levels[0]), 0, np.nan, np.nan
             )
-        spaces, trend = self._spaces(at, donors)
+        spaces, trend = self._spaces(at, donors, np.arange(len(without)) == at if without.all() else without)
         indexes = [Index(space[donors].astype(np.float32), threads=threads) for space in spaces]
 
         def vote(rows: Array) -> _Votes:

@@ -2,13 +2,16 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.compiled.threads import batches
 from nearkin.errors import InputError
 from nearkin.learn.calibration import Calibration, calibrate
+from nearkin.learn.copula import DRAWS
 from nearkin.learn.effects import Effects
 from nearkin.learn.ensemble import Predictor
 from nearkin.learn.fitting import fit_ensemble
@@ -38,6 +41,21 @@ class Answers(NamedTuple):
     @staticmethod
     def joined(blocks: Sequence[Answers]) -> Answers:
         return blocks[0] if len(blocks) == 1 else Answers(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _likeliest(chances: Array, level: float) -> Array:
+    """A mask of each row's fewest classes whose probabilities add up to the level."""
+    falling = -np.sort(-chances, axis=1)
+    mask: Array = chances >= np.take_along_axis(falling, (falling.cumsum(axis=1) >= level).argmax(axis=1)[:, None], 1)
+    return mask
+
+
+def _spread(changes: Array, level: float) -> Array:
+    """The size that holds this share of each row's changes. They are few, so it is at least a normal distribution's."""
+    sizes = np.abs(np.nan_to_num(changes))
+    normal = NormalDist().inv_cdf((1 + level) / 2) * np.hypot.reduce(sizes, axis=1) / math.sqrt(DRAWS)
+    spread: Array = np.maximum(normal, np.quantile(sizes, level, axis=1, method="weibull"))
+    return spread
 
 
 class Branch:
@@ -97,28 +115,38 @@ class Branch:
         holdout = self.training.holdout("time")
         return float(holdout.keys[holdout.folds(self.training.dataset, 1)[0].test].min())
 
+    def _drawn_scores(self, X: Array, values: Array, gappy: Array) -> Iterator[tuple[Array, Array]]:
+        """Some rows with gaps at a time, and their scores under each draw."""
+        numbers = np.flatnonzero(gappy)
+        for span in batches(len(numbers), 1 + self.predictor.block // DRAWS):
+            drawn = self.training.gap_model.draws(values[rows := numbers[span]], X[rows])
+            yield rows, self.predictor.predict_all(drawn).scores.reshape(len(rows), DRAWS, -1)
+
     def answer(
         self,
         X: Array,
-        lost: Array,
+        values: Array,
         level: float | None,
         searches: Sequence[Neighbourhoods] = (),
         calibrated: bool = True,
     ) -> Answers:
         """For up to a block of rows. With `calibrated` off, only the scores and labels are filled in.
 
-        `lost` is the share of the model's sway that each row's gaps take away, where training has no such gaps. No
-        held-out row had them, so the answer is made that much more like a guess.
+        `values` are the rows as they were read. Where X holds an estimate for a gap, a probability is the mean over
+        what the gap may have held, and an interval is widened by the spread.
         """
         training, predictor, nothing = self.training, self.predictor, np.empty((len(X), 0))
         raw = predictor.predict(X, searches or predictor.search(X))
         labels = raw.labels if training.dataset.n_classes else np.full(len(X), -1)
         answers = Answers(raw.scores, labels, nothing, nothing, nothing, np.full(len(X), -1))
-        if training.dataset.n_classes and (calibrated or len(training.costs)):
+        gappy = training.gap_model.gaps(values).any(axis=1)
+        if training.dataset.n_classes and (calibrated or len(training.costs) or gappy.any()):
             known = self.calibration and self.calibration.probabilities(np.nan_to_num(raw.scores))
-            if known is not None and lost.any():
-                known += lost[:, None] * (np.bincount(training.y, None, known.shape[1]) / len(training.y) - known)
-                labels = np.where((lost > 0) & (labels >= 0), known.argmax(axis=1), labels)
+            if self.calibration and known is not None:
+                for rows, scores in self._drawn_scores(X, values, gappy):
+                    chances = self.calibration.probabilities(np.nan_to_num(np.concatenate(scores)))
+                    known[rows] = chances.reshape(scores.shape).mean(axis=1)
+                labels = np.where(gappy & (labels >= 0), known.argmax(axis=1), labels)
             labels = decide(raw.scores if known is None else known, training.costs, labels)
             answers = answers._replace(labels=labels, chances=raw.scores * np.nan if known is None else known)
         if not calibrated:
@@ -133,12 +161,12 @@ class Branch:
         calibration, bounds = self._bounds_at(level)
         if training.dataset.n_classes:
             plausible, rows = 1 - answers.chances <= bounds, np.arange(len(X))
-            plausible |= (lost[:, None] > 0) & (answers.chances > 1 - level)
+            plausible[gappy] |= _likeliest(answers.chances[gappy], level)
             plausible[rows, raw.labels] = plausible[rows, labels] = True
             return answers._replace(plausible=plausible)
         half_widths = calibration.half_widths(raw, self._ahead(X), bounds[0])
-        if lost.any():  # the answer is for a middling value of what is missing
-            half_widths = np.hypot(half_widths, lost * np.quantile(np.abs(training.y - np.median(training.y)), level))
+        for rows, scores in self._drawn_scores(X, values, gappy):
+            half_widths[rows] = np.hypot(half_widths[rows], _spread(scores[..., 0] - raw.scores[rows], level))
         interval = raw.scores + half_widths[:, None] * np.array([-1, 1])
         least, most = predictor.limits  # a target that never changed sign is taken to keep it
         return answers._replace(interval=interval.clip(0 if least >= 0 else -math.inf, 0 if most <= 0 else math.inf))

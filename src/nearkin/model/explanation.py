@@ -1,5 +1,6 @@
 """Why a row got its prediction, laid out like a valuer's grid of comparable sales."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import chain, pairwise
@@ -14,7 +15,8 @@ from nearkin.model.display import Block, Renderable, TableBlock, format_cell
 from nearkin.model.projected import TextEncoder
 from nearkin.model.queries import Queries
 from nearkin.model.training import Training
-from nearkin.tables.cells import Array, counted, quote
+from nearkin.tables.cells import Array, counted, listing, quote
+from nearkin.tables.columns import Column
 from nearkin.vote.neighbourhoods import Neighbourhoods
 
 _NEIGHBOURS, _IN_GRID, _COLUMNS = 10, 4, 8  # listed, shown side by side, and shown
@@ -57,6 +59,7 @@ class Explanation(Renderable):
     adjustments: dict[str, float] = field(default_factory=dict)
     limit: float = 0.0
     total: float = 0.0
+    estimates: dict[str, str | None] = field(default_factory=dict)  # for gaps where training has next to none
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -90,9 +93,12 @@ class Explanation(Renderable):
             line += f", likely between {format_cell(result['low'])} and {format_cell(result['high'])}"
         if "plausible" in result:
             line += f" (plausible: {format_cell(result['plausible'])})"
-        if result["unusual"]:
-            return [f"{line}.", f"Take care: its {quote(result['unusual'])} is unlike anything in training."]
-        return [f"{line}."]
+        blocks: list[Block] = [f"{line}."]
+        if self.estimates:
+            blocks.append(f"Take care: it has no {listing(list(self.estimates))}, so the other columns stand in.")
+        if result["unusual"] and result["unusual"] not in self.estimates:
+            blocks.append(f"Take care: its {quote(result['unusual'])} is unlike anything in training.")
+        return blocks
 
     def _grid(self) -> TableBlock:
         shown = self.neighbours[:_IN_GRID]
@@ -103,8 +109,9 @@ class Explanation(Renderable):
         def cell(value: str | None, change: float) -> str:
             return (value or "?") + ("" if self._is_slight(change) else f" ({self._amount(change)})")
 
+        own = self.row | {name: f"about {value}" for name, value in self.estimates.items() if value}
         rows = [
-            [name, self.row[name] or "?", *(cell(n.values[name], n.adjustments.get(name, 0)) for n in shown)]
+            [name, own[name] or "?", *(cell(n.values[name], n.adjustments.get(name, 0)) for n in shown)]
             for name in self.row
             if name in chosen
         ]
@@ -220,6 +227,15 @@ def _by_column(branch: Branch, parts: Attribution, X: Array, output: int) -> Arr
     return np.column_stack([amounts * shown, (amounts * ~shown).sum(axis=1)])
 
 
+def _estimates(training: Training, values: Array) -> dict[str, str | None]:
+    def show(column: Column, value: float) -> str | None:
+        return format_cell(value, 3) if column.kind == "number" and not math.isnan(value) else column.show(value)
+
+    gaps, estimated = training.gap_model.gaps(values)[0], training.gap_model.estimated(values)[0].tolist()
+    cells = zip(training.schema.features, estimated, gaps, strict=True)
+    return {column.name: show(column, value) for column, value, is_gap in cells if is_gap}
+
+
 def explain(
     branch: Branch,
     queries: Queries,
@@ -250,4 +266,5 @@ def explain(
     limited = not training.dataset.n_classes and total in predictor.limits and adjustments.any()
     neighbours = [_neighbour(training, cells, parts, at) for at in range(min(len(parts.rows), _NEIGHBOURS))]
     limit = total - vote - float(adjustments.sum()) if limited else 0.0
-    return Explanation(*head, neighbours, others, vote, _ranked(adjustments, [*cells, REST]), limit, total)
+    estimates = _estimates(training, queries.values[row : row + 1])
+    return Explanation(*head, neighbours, others, vote, _ranked(adjustments, [*cells, REST]), limit, total, estimates)

@@ -157,14 +157,16 @@ def filled_table(source: Any, options: ColumnOptions, notes: list[str], typed: b
             notes.append(f"Gaps stay in {counted(empty, 'row')} with nothing to go by{cells.where(~usable)}.")
     if left := [c.name for c in table.columns if c.missing and not (_is_fillable(c) and c.missing < rows)]:
         notes.append(f"Gaps stay in {listing(left)}: IDs, text, lists and columns of one value are not guessed.")
-    plain = {column.name for column in table.columns if column.kind == "number" and column.style != "comma"}
-    plain = plain if typed and cells.place == "line" else set()
-    return pl.DataFrame([_as_numbers(column) if name in plain else column for name, column in given.items()])
+    styles = {c.name: c.style for c in table.columns if c.kind == "number" and typed and cells.place == "line"}
+    return pl.DataFrame([_as_numbers(each, styles[name]) if name in styles else each for name, each in given.items()])
 
 
-def _as_numbers(cells: pl.Series) -> pl.Series:
-    if cells.dtype != pl.String or (text := as_text(cells)).str.contains(r"^0\d").any():
+def _as_numbers(cells: pl.Series, style: str | None) -> pl.Series:
+    """Unless some have a leading zero, a thousands mark or a unit."""
+    decimal, thousands = (",", ".") if style == "comma" else (".", ",")
+    if cells.dtype != pl.String or (text := as_text(cells)).str.contains(rf"^0\d|[{thousands}]").any():
         return cells
+    text = text.str.replace(decimal, ".", literal=True)
     casts = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
     return next((cast for cast in casts if cast.null_count() == text.null_count()), cells)
 

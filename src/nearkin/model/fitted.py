@@ -20,10 +20,11 @@ from nearkin.model import file
 from nearkin.model.branch import Answers, Branch
 from nearkin.model.explanation import Explanation, explain
 from nearkin.model.file.contents import Contents, SavedBranch
-from nearkin.model.queries import Queries, side_by_side, unseen_cells
+from nearkin.model.queries import Queries, side_by_side
 from nearkin.model.results import result_columns
 from nearkin.model.training import Training
 from nearkin.options import Options
+from nearkin.tables.categories import UNSEEN
 from nearkin.tables.cells import Array, counted
 
 
@@ -31,7 +32,7 @@ class NewRows(NamedTuple):
     X: Array
     branches: Array  # the place, among the training's splits, of the one that serves each row
     unseen: Array  # the first column with a level or a gap that training lacks, or -1
-    lost: Array  # see `Branch.answer`
+    values: Array  # as they were read
     usable: Array
 
     def take(self, rows: Array | slice) -> NewRows:
@@ -65,7 +66,9 @@ class FittedModel:
             for saved in main, *others:
                 branch = model.branch(saved.split)
                 branch.calibration, branch.novelty = saved.calibration, saved.novelty
-                result_columns(training, branch.answer(training.dataset.X[:1], np.zeros(1), None), np.ones(1, bool))
+                result_columns(
+                    training, branch.answer(training.dataset.X[:1], training.values[:1], None), np.ones(1, bool)
+                )
         return model
 
     def contents(self) -> Contents:
@@ -107,26 +110,19 @@ class FittedModel:
         branches = np.zeros(len(values), int)
         for split in sorted(applies, key=self._loss) if both else applies:
             branches[applies[split]] = training.splits.index(split)
-        levels, gaps = unseen_cells(values, training.schema.features, subjects and subjects.column)
-        unseen = np.where((strange := levels | gaps).any(axis=1), strange.argmax(axis=1), -1)
-        return NewRows(
-            training.feature_map.transform(values, cells), branches, unseen, self._lost(gaps & usable[:, None]), usable
-        )
-
-    def _lost(self, gaps: Array) -> Array:
-        """Importances add as deviations do. A model file of version 1 measured no loss, and keeps its own answers."""
-        if not (gaps.any() and self.main.calibration and self.main.calibration.loss):
-            return np.zeros(len(gaps))
-        variances = np.square([self.importance[name] for name in self.training.names])
-        lost: Array = np.sqrt(np.where(gaps, variances, 0).sum(axis=1) / (variances.sum() or 1))
-        return lost
+        subject = training.split_column("group")  # a new one is expected
+        is_category = np.array([c.kind == "category" and c.name != subject for c in training.schema.features])
+        strange = (is_category & (values == UNSEEN)) | training.gap_model.gaps(values)
+        unseen = np.where(strange.any(axis=1), strange.argmax(axis=1), -1)
+        X = training.feature_map.transform(training.gap_model.estimated(values), cells)
+        return NewRows(X, branches, unseen, values, usable)
 
     def answer(self, rows: NewRows, level: float | None = None, calibrated: bool = True) -> Answers:
         blocks, places = [], []
         for number in np.flatnonzero(np.bincount(rows.branches)):
             branch, ours = self.branch(self.training.splits[number]), np.flatnonzero(rows.branches == number)
             for span in batches(len(ours), branch.predictor.block):
-                blocks.append(branch.answer(rows.X[ours[span]], rows.lost[ours[span]], level, calibrated=calibrated))
+                blocks.append(branch.answer(rows.X[ours[span]], rows.values[ours[span]], level, calibrated=calibrated))
             places.append(ours)
         answers = Answers.joined(blocks)
         return answers if len(places) == 1 else Answers(*(part[np.argsort(np.concatenate(places))] for part in answers))
@@ -137,7 +133,9 @@ class FittedModel:
 
     def frame(self, ids: list[pl.Series], rows: NewRows, level: float | None) -> pl.DataFrame:
         if not rows.usable.any():  # a training row stands in, to give the columns
-            rows = NewRows(self.training.dataset.X[:1], np.zeros(1, int), np.full(1, -1), np.zeros(1), rows.usable)
+            rows = NewRows(
+                self.training.dataset.X[:1], np.zeros(1, int), np.full(1, -1), self.training.values[:1], rows.usable
+            )
         return side_by_side(ids, self._columns(rows, self.answer(rows, level)))
 
     def predict(
@@ -173,7 +171,7 @@ class FittedModel:
         rows = self.new_rows(queries)
         for at in range(len(rows.X)):
             row, branch = rows.take(slice(at, at + 1)), self.branch(self.training.splits[rows.branches[at]])
-            answers = branch.answer(row.X, row.lost, level, searches := branch.predictor.search(row.X))
+            answers = branch.answer(row.X, row.values, level, searches := branch.predictor.search(row.X))
             result = {column.name: column.to_list()[0] for column in self._columns(row, answers)}
             yield explain(branch, queries, at, row.X, result, answers, searches)
 

@@ -3,15 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from nearkin.errors import InputError
 from nearkin.model.preparing import feature_values
 from nearkin.options import ReadOptions
-from nearkin.tables.categories import MISSING, UNSEEN
 from nearkin.tables.cells import Array, Cells, counted, find_column, quote
-from nearkin.tables.columns import Column
 from nearkin.tables.identifiers import ID_NAME
 from nearkin.tables.matching import Schema, conform
 from nearkin.tables.sources import read_batches
@@ -22,14 +19,6 @@ class Queries(NamedTuple):
     usable: Array  # the rows with a value that training knows
     ids: list[pl.Series]
     cells: Cells | None  # under the training table's names, if they were read from any
-
-
-def unseen_cells(values: Array, columns: Sequence[Column], subject: str | None) -> tuple[Array, Array]:
-    """Masks of the levels that training lacks, and of the gaps where it has none. A new subject is expected."""
-    coded, category, full = np.array(
-        [(c.is_coded, c.kind == "category" and c.name != subject, not c.missing and c.name != subject) for c in columns]
-    ).T
-    return category & (values == UNSEEN), full & (np.isnan(values) | (coded & (values == MISSING)))
 
 
 def read_queries(

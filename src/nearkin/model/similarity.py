@@ -125,7 +125,7 @@ class SearchableTable:
         stored = _columns_of_model(training)
         for column, values in map(stored.read, [*training.names, training.target.name]):
             shown[column.name] = column.written(values)
-        space = EmbeddedSpace(training.feature_map, model.main.predictor.main.embedding)
+        space = EmbeddedSpace(training.feature_map, model.main.predictor.main.embedding, model.training.gap_model)
         return SearchableTable(training.schema, space, training.values, training.lines, pl.DataFrame(shown), stored)
 
     @staticmethod

@@ -13,6 +13,7 @@ from nearkin.learn.embeddings import Embedding
 from nearkin.learn.fitting import Hyperparameters
 from nearkin.learn.terms import TermMatrix, fit_vocabulary
 from nearkin.model.features import FeatureMap
+from nearkin.model.gaps import GapModel
 from nearkin.model.projected import fit_vectors, has_words
 from nearkin.tables.categories import MISSING, UNSEEN
 from nearkin.tables.cells import Cells, as_text
@@ -37,6 +38,7 @@ class Space(Protocol):
 class EmbeddedSpace(NamedTuple):
     feature_map: FeatureMap
     embedding: Embedding
+    gap_model: GapModel | None = None
 
     @property
     def metric(self) -> str:
@@ -46,6 +48,7 @@ class EmbeddedSpace(NamedTuple):
         return self.queries(values, None)[0]
 
     def queries(self, values: Array, cells: Cells | None) -> tuple[Array, None]:
+        values = self.gap_model.estimated(values) if self.gap_model else values
         return self.embedding.transform(self.feature_map.transform(values, cells)), None
 
 

@@ -12,6 +12,7 @@ from nearkin.learn.fitting import Hyperparameters, Problem
 from nearkin.learn.holdout import SPLITS, Holdout, Split
 from nearkin.model.dependence import Subjects
 from nearkin.model.features import Encoder, FeatureMap
+from nearkin.model.gaps import GapModel
 from nearkin.tables.cells import Array
 from nearkin.tables.columns import WHOLE, Column
 from nearkin.tables.matching import Schema
@@ -63,6 +64,10 @@ class Training:
     def dataset(self) -> Dataset:
         X = self.feature_map.transform(self.values)
         return Dataset(X, self.feature_map.n_levels, self.y, len(self.labels))
+
+    @functools.cached_property
+    def gap_model(self) -> GapModel:
+        return GapModel(self.feature_map, self.values, self.split_column("group"))
 
     @property
     def splits(self) -> list[Split]:

@@ -50,7 +50,7 @@ def _axes(model: FittedModel) -> list[int]:
 def _gives_level(model: FittedModel) -> bool:
     try:
         for split in model.training.splits:
-            model.branch(split).answer(model.training.dataset.X[:1], np.zeros(1), LEVEL)
+            model.branch(split).answer(model.training.dataset.X[:1], model.training.values[:1], LEVEL)
     except InputError:
         return False
     return True

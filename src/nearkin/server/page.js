@@ -59,7 +59,12 @@ const typedRow = (model) =>
 
 function showAnswer(model, why, notes) {
   const often = `${Math.round(10 * model.level)} times in 10`;
-  const unusual = why.unusual && `Take care: ${why.unusual} is unlike anything in the past cases, so this may be far off.`;
+  const empty = Object.keys(why.estimates);
+  const guessed = empty.length && `Estimated from the other fields: ${empty.join(", ")}.`;
+  const unusual =
+    why.unusual &&
+    !empty.includes(why.unusual) &&
+    `Take care: ${why.unusual} is unlike anything in the past cases, so this may be far off.`;
   let sureness = "There are too few past cases to say how sure this is.";
   if (why.low != null) {
     sureness = `The true value is between ${amount(why.low)} and ${amount(why.high)} about ${often}.`;
@@ -69,7 +74,7 @@ function showAnswer(model, why, notes) {
     sureness += others.length ? ` It could also be ${others.slice(0, 5).join(" or ")}.` : "";
   }
   const shown = model.task === "regression" ? `about ${amount(why.prediction)} ${model.unit}` : why.prediction;
-  say(`${model.target}: ${shown}`, sureness, [unusual, ...notes].filter(Boolean).join(" ").replaceAll("rows, row 1, column ", ""));
+  say(`${model.target}: ${shown}`, sureness, [unusual, guessed, ...notes].filter(Boolean).join(" ").replaceAll("rows, row 1, column ", ""));
 }
 
 function showChances(model, why) {

@@ -78,7 +78,9 @@ class Column:
             return f"[{', '.join(f'{number:.3g}' for number in vector[:3])}{', ...' * (len(vector) > 3)}]"
         if self.is_coded:
             return self.levels[int(value)] if value >= 0 else None
-        return None if math.isnan(value) else show_date(value) if self.kind == "date" else show_number(value)
+        if math.isnan(value):
+            return None
+        return show_date(value, 0 <= self.low <= self.high < 1) if self.kind == "date" else show_number(value)
 
     def written(self, values: Array) -> pl.Series:
         """Many values as text."""

@@ -207,8 +207,8 @@ def native_dates(cells: pl.Series) -> Array | None:
     return ((cells.cast(pl.Int64) / 1e9 if cells.dtype == pl.Time else cells.dt.epoch("us") / 1e6) / _DAY).to_numpy()
 
 
-def show_date(days: float) -> str:
+def show_date(days: float, time_only: bool = False) -> str:
     if not -719_162 <= days < 2_932_897:  # the years 1 to 9999
         return f"{days:g} days from 1970"
     moment = (datetime(1970, 1, 1) + timedelta(seconds=round(days * _DAY))).isoformat(" ")
-    return moment.removeprefix("1970-01-01 ") if 0 <= days < 1 else moment.removesuffix(" 00:00:00")
+    return moment.removeprefix("1970-01-01 ") if time_only else moment.removesuffix(" 00:00:00")

@@ -98,7 +98,8 @@ def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tupl
         )
     if found.bad.any() and found.bad.sum() > (~np.isnan(found.values)).sum():
         raise InputError(
-            f"{parser.complaint(name, column.kind, found)}, as it is in training. Mend it, or leave it empty."
+            f"{parser.complaint(name, column.kind, found)}, as it is in training, such as {column.show(column.high)}. "
+            "Mend it, or leave it empty."
         )
     settled = replace(column, style=found.style) if found.style else column
     return settled, parser.accept(name, column.kind, found, notes)
