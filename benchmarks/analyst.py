@@ -157,6 +157,7 @@ JOBS = {
     "predict from a model": lambda: predict(load(), read_new("one.csv")).to_csv(),
     "predict": lambda: predict(fit(*read_table()), read_new("new.csv")).to_csv(),
     "predict --plain": lambda: predict(fit(*read_table(), tuned=False), read_new("new.csv")).to_csv(),
+    "update": lambda: len(pickle.dumps(fit(*(part[1:] for part in read_table())))),
     "explain": lambda: explain(load(), read_table()[0], read_new("one.csv")),
     "similar": lambda: similar(read_table()[0], read_new("new.csv")).to_csv(),
     "evaluate": lambda: evaluate(*read_table()),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,7 @@ JOBS = {
     "predict from a model": "predict ours.nearkin one.csv",
     "predict": "predict table.csv new.csv",
     "predict --plain": "predict table.csv new.csv --plain",
+    "update": "update ours.nearkin --remove 'line 2' -o updated.nearkin",
     "explain": "explain ours.nearkin one.csv",
     "similar": "similar table.csv new.csv",
     "evaluate": "evaluate table.csv",
@@ -132,7 +134,7 @@ def best_of_two(command, folder):
 
 def commands(folder, chosen):
     for job in (job for job in JOBS if job in (chosen or JOBS)):
-        ours = best_of_two([*COMMAND, *JOBS[job].split()], folder)
+        ours = best_of_two([*COMMAND, *shlex.split(JOBS[job])], folder)
         yield f"nearkin {job}", ours, best_of_two([*SCRIPT, job], folder)
 
 

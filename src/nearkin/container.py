@@ -18,6 +18,7 @@ from nearkin.errors import InputError
 _HEAD = struct.Struct("<8sIQQ")  # the magic, the version, and the bytes of the description and of the arrays
 _CHECKSUM = hashlib.sha256().digest_size
 _DTYPES = {"f": "<f8", "i": "<i8", "b": "|b1", "float32": "<f4", "float16": "<f2", "int8": "|i1", "uint8": "|u1"}
+_NESTED = list, dict
 _ALIGNMENT = 64  # of the first array
 
 type Describe = Callable[[Any], tuple[str, dict[str, Any]] | None]  # gives a record's name and fields
@@ -33,6 +34,8 @@ class Format(NamedTuple):
 
 
 def _encode(value: Any, describe: Describe, arrays: list[Any]) -> Any:
+    if isinstance(value, str | int | None):
+        return value
     if isinstance(value, np.ndarray):
         arrays.append(np.ascontiguousarray(value, _DTYPES.get(value.dtype.name) or _DTYPES[value.dtype.kind]))
         return {"array": {"dtype": arrays[-1].dtype.str, "shape": value.shape}}
@@ -40,7 +43,7 @@ def _encode(value: Any, describe: Describe, arrays: list[Any]) -> Any:
         return {"map": value}
     if type(value) is tuple:
         return [_encode(item, describe, arrays) for item in value]
-    if not isinstance(value, str) and (record := describe(value)):
+    if record := describe(value):
         return {record[0]: {name: _encode(field, describe, arrays) for name, field in record[1].items()}}
     value = value.item() if isinstance(value, np.generic) else value
     return {"number": repr(value)} if isinstance(value, float) and not math.isfinite(value) else value
@@ -48,8 +51,10 @@ def _encode(value: Any, describe: Describe, arrays: list[Any]) -> Any:
 
 def _decode(value: Any, records: Records, data: Any, at: list[int]) -> Any:
     """Arrays follow one another from `at[0]`, in the order in which the description names them."""
+    if isinstance(value, list):
+        return tuple([_decode(item, records, data, at) if type(item) in _NESTED else item for item in value])
     if not isinstance(value, dict):
-        return tuple(_decode(item, records, data, at) for item in value) if isinstance(value, list) else value
+        return value
     ((kind, fields),) = value.items()
     if kind == "array":
         if fields["dtype"] not in _DTYPES.values() or not all(size >= 0 for size in fields["shape"]):
@@ -61,7 +66,7 @@ def _decode(value: Any, records: Records, data: Any, at: list[int]) -> Any:
         return array if borrowed else np.array(array, dtype.newbyteorder("="))
     if kind in ("map", "number"):
         return dict(fields) if kind == "map" else float(fields)
-    return records[kind](**{name: _decode(field, records, data, at) for name, field in fields.items()})
+    return records[kind](**dict(zip(fields, _decode(list(fields.values()), records, data, at), strict=True)))
 
 
 def write(kind: Format, root: Any, version: int, describe: Describe, path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from nearkin.learn import kriging
 from nearkin.learn.dataset import Dataset
@@ -60,3 +61,9 @@ def test_descent_finds_the_least_squares_solution(random):
     A, b = random.normal(size=(50, 8)) * np.arange(1, 9), random.normal(size=50)
     found = minimise(lambda x: (((A @ x - b) ** 2).sum(), 2 * A.T @ (A @ x - b)), 8, 60)
     np.testing.assert_allclose(found, np.linalg.lstsq(A, b)[0], atol=2e-3)
+
+
+def test_compacted_points_keep_their_distances(random):
+    points = (100 + random.normal(size=(30, 400))).astype(np.float32)
+    assert kriging.compacted(points).shape == (30, 30)
+    np.testing.assert_allclose(pdist(kriging.compacted(points)), pdist(points), rtol=1e-5)

@@ -113,3 +113,10 @@ def test_the_first_day_of_1970_is_shown_as_a_day():
     assert "1970-01-01 to 1982-01-01" in repr(nearkin.inspect(table))
     with pytest.raises(InputError, match="not a date, as it is in training, such as 1982-01-01"):
         nearkin.fit(table).predict({"year": "1980"})
+
+
+def test_a_wide_table_is_read_as_its_columns_are_one_by_one(random):
+    cells = {f"x{at}": [f"{value:.2f}" for value in random.normal(size=12)] for at in range(80)}
+    cells["x3"][2], cells["x4"][0], cells["x5"][1], cells["x6"] = None, "inf", "n/a", ["1,5", "2,5", "7"] * 4
+    together = nearkin.inspect(cells).to_dict()["columns"]
+    assert together[:8] == [nearkin.inspect({f"x{at}": cells[f"x{at}"]}).to_dict()["columns"][0] for at in range(8)]

@@ -1,5 +1,6 @@
 """Adding, removing, saving and filtering, against a brute force."""
 
+import json
 import pickle
 import tempfile
 import threading
@@ -216,3 +217,12 @@ def test_queries_see_one_state_while_rows_come_and_go():
     done.set()
     asker.join()
     assert not faults
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("released").glob("*.index")), ids=lambda path: path.stem
+)
+def test_every_released_format_still_opens(path):
+    """Never regenerate these files. A new format version adds its own."""
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert [part.tolist() for part in Index.load(path).query(None, 2)] == expected

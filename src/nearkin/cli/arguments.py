@@ -16,7 +16,7 @@ from nearkin.options import Options, ReadOptions
 from nearkin.tables.cells import Cells, find_column, quote
 from nearkin.tables.columns import Column
 from nearkin.tables.frames import cells_of
-from nearkin.tables.matching import Schema, conform
+from nearkin.tables.matching import Schema, completed, conform
 from nearkin.tables.sources import read_batches, read_cells
 
 
@@ -102,7 +102,7 @@ def fitted(source: FittedModel | Cells, options: Options, new: Cells | None = No
         return source
     training, _ = prepare(source, options, new)
     if new is not None:
-        conform(new.take(slice(0)), training.schema, options)  # a missing column is named before the wait, not after
+        completed(new, training.schema)  # a missing column is named before the wait, not after
     say_notes(training.notes)
     model = FittedModel(training)
     say(*decisions(training, model.main.ensemble))

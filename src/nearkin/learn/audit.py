@@ -32,7 +32,7 @@ def _margins(scores: Array, labels: Array) -> Array:
 
 def _by_the_others(problem: Problem) -> RawPrediction:
     """Each row's prediction by the vote of all other rows, or with subjects, of the other folds' subjects."""
-    ensemble, fold_models = fit_ensemble(problem, fold_models="only")
+    ensemble, fold_models, _ = fit_ensemble(problem, fold_models="only")
     if fold_models or problem.holdout.split == "shuffled":
         everyone = [FoldModel(Fold(NO_ROWS, np.arange(len(problem.dataset.y))), ensemble)]
         held_out = predict_out_of_fold(problem, fold_models or everyone, "Checking the targets")

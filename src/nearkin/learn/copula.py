@@ -67,8 +67,9 @@ def _typical_rows(points: Array) -> Array:
 class GaussianCopula:
     """Values are as a `Dataset`'s. Columns of other kinds, and those past a limit, count as unrelated to the rest."""
 
-    def __init__(self, values: Array, kinds: Sequence[str]) -> None:
-        sample, width = values[:: 1 + len(values) // _SAMPLE], 0
+    def __init__(self, values: Array, kinds: Sequence[str], y: Array) -> None:
+        """The targets `y` serve only to choose donors that are typical."""
+        sample, y, width = values[:: 1 + len(values) // _SAMPLE], y[:: 1 + len(values) // _SAMPLE], 0
         normal_scores = np.array([NormalDist().inv_cdf((rank + 0.5) / _SAMPLE) for rank in range(_SAMPLE)])
         self._margins: dict[int, tuple[_Number | _Category, slice]] = {}
         for at, (kind, column) in enumerate(zip(kinds, sample.T, strict=True)):
@@ -81,7 +82,9 @@ class GaussianCopula:
                 continue
             self._margins[at], width = (margin, slice(width, end)), end
         self._covariance = fit_covariance(points := self._points(sample))
-        self._donors = sample[_typical_rows(np.nan_to_num(points))]
+        self._donors = sample[
+            _typical_rows(np.hstack([np.nan_to_num(points), 2 * _Number.of(y, normal_scores).points(y)]))
+        ]
 
     def _points(self, values: Array) -> Array:
         parts = (margin.points(values[:, at]) for at, (margin, _) in self._margins.items())

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.compiled.threads import parallel_map
+from nearkin.compiled.threads import batches, parallel_map
 
-_WORTH_THREADS = 5000  # rows
+_CELLS_AT_ONCE = 1 << 16
 
 
 class Dataset(NamedTuple):
@@ -40,11 +40,22 @@ def sum_by_source(amounts: Array, sources: Array, n_sources: int) -> Array:
     return totals
 
 
+def column_batches(X: Array) -> list[slice]:
+    """In a wide table, a call for each column would take longer than the work."""
+    return batches(X.shape[1], 1 + _CELLS_AT_ONCE // (len(X) + 1))
+
+
+def column_moments(columns: Array) -> tuple[Array, Array]:
+    """For (columns, rows), each mean and standard deviation, without overflow. A constant has a deviation of 1."""
+    unit = np.abs(columns).max(axis=1)
+    shrunk = columns / np.where(unit > 0, unit, 1)[:, None]
+    deviations = shrunk.std(axis=1) * unit
+    return shrunk.mean(axis=1) * unit, np.where(deviations > 0, deviations, 1)
+
+
 def moments(values: Array) -> tuple[float, float]:
-    """The mean and the standard deviation, without overflow. A constant has a deviation of 1."""
-    unit = float(np.abs(values).max(initial=0)) or 1.0
-    shrunk = values / unit if len(values) else np.zeros(1)
-    return float(shrunk.mean()) * unit, float(shrunk.std()) * unit or 1.0
+    mean, deviation = column_moments(values.reshape(1, -1) if len(values) else np.zeros((1, 1)))
+    return mean.item(), deviation.item()
 
 
 def are_indices(numbers: Array, end: int, count: int) -> bool:
@@ -60,20 +71,24 @@ def _mix(words: Array) -> Array:
     return mixed
 
 
-def _rank_hashes(column: Array) -> Array:
-    """A hash of each value's rank and of the column as a whole, which no change of unit alters."""
-    hashes = _mix(np.unique(column, return_inverse=True)[1].astype(np.uint64) + np.uint64(1))
-    return _mix(hashes + hashes.sum())
+def _rank_hashes(columns: Array) -> Array:
+    """For (columns, rows), a hash of each value's rank and of its column as a whole, which no change of unit alters."""
+    order = (columns := np.ascontiguousarray(columns)).argsort(axis=1)
+    ordered, ranks = np.take_along_axis(columns, order, 1), np.ones(columns.shape, np.uint64)
+    rises = (ordered[:, 1:] != ordered[:, :-1]) & ~np.isnan(ordered[:, :-1])
+    np.put_along_axis(ranks, order[:, 1:], rises.cumsum(axis=1, dtype=np.uint64) + np.uint64(1), 1)
+    hashes = _mix(ranks)
+    return _mix(hashes + hashes.sum(axis=1, keepdims=True))
 
 
 def canonical_order(dataset: Dataset) -> tuple[Array, Array]:
     """Random-seeming orders of the rows and features that no shuffle, unit or label's name changes."""
-    hashes = parallel_map(_rank_hashes, list(dataset.X.T), None if len(dataset.y) > _WORTH_THREADS else 1)
-    rows = sum(hashes, np.zeros(len(dataset.y), np.uint64))
+    hashes = parallel_map(_rank_hashes, [dataset.X.T[span] for span in column_batches(dataset.X)])
+    rows = sum((block.sum(axis=0) for block in hashes), np.zeros(len(dataset.y), np.uint64))
     if dataset.n_classes:
         classes = np.zeros(dataset.n_classes, np.uint64)
         np.add.at(classes, dataset.y, rows)
         rows = _mix(rows + classes[dataset.y])
     else:
-        rows = _mix(rows + _mix(_rank_hashes(dataset.y)))
-    return np.argsort(rows), np.argsort(np.array([(feature * rows).sum() for feature in hashes]), kind="stable")
+        rows = _mix(rows + _mix(_rank_hashes(dataset.y[None])[0]))
+    return np.argsort(rows), np.argsort(np.concatenate([(block * rows).sum(axis=1) for block in hashes]), kind="stable")

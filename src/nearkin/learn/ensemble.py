@@ -90,7 +90,8 @@ class ComponentKNN:
 
     @functools.cached_property
     def _voter_points(self) -> Array:
-        return self.index.stored(self.unweighted.firsts()).values.clip(-1e15, 1e15).astype(np.float32)
+        points = self.index.stored(self.unweighted.firsts()).values.clip(-1e15, 1e15).astype(np.float32)
+        return kriging.compacted(points) if self.embedding.squared else points
 
     def _voter_weights(self, found: Neighbourhoods) -> Array:
         return found.weight if self.weighted is self.unweighted else self.weighted.reweigh(found).weight
@@ -127,12 +128,18 @@ class ComponentKNN:
 
 class Predictor:
     def __init__(
-        self, ensemble: Ensemble, dataset: Dataset, threads: int | None, like: Predictor | None = None
+        self,
+        ensemble: Ensemble,
+        dataset: Dataset,
+        threads: int | None,
+        like: Predictor | None = None,
+        trend_values: Sequence[Array] = (),
     ) -> None:
-        """If `like` has the same rows and trends, its indexes are used again."""
+        """If `like` has the same rows and trends, its indexes are used again. `trend_values` are those on the rows."""
         self.ensemble, self.dataset = ensemble, dataset
         like = like if like and like.dataset is dataset and like.ensemble.trends is ensemble.trends else None
-        self.trends: list[Array] = like.trends if like else [trend.predict(dataset.X) for trend in ensemble.trends]
+        known = like.trends if like else trend_values
+        self.trends: Sequence[Array] = known or [trend.predict(dataset.X) for trend in ensemble.trends]
         built = {id(knn.embedding): knn for knn in like.knns} if like else {}
         self.knns: list[ComponentKNN] = [
             built.get(id(embedding)) or ComponentKNN(embedding, dataset, self.trends, threads, ensemble.balanced)

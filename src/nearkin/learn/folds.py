@@ -20,7 +20,7 @@ from nearkin.learn.voters import voters_of
 from nearkin.vote.tuning import losses
 from nearkin.vote.weights import VoteRule
 
-_SMALL = 2_000_000  # values, below which folds are fitted side by side
+_SMALL = 3_000_000  # values, below which folds are fitted side by side
 _MOST_SCORED = 4000  # rows of a fold, for `error_by_k`
 
 

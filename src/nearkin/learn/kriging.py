@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.compiled.blas import one_blas_thread
 from nearkin.compiled.jit import Array, helper, kernel
 from nearkin.compiled.threads import batches, parallel_map
 from nearkin.compiled.vectors import Vector, convert, item, load, magnitude, splat, store
@@ -16,6 +17,7 @@ from nearkin.learn.embeddings import Embedding
 
 NEIGHBOURS = 48
 ROOM = 96  # with more voters than this, all tied, the plain vote stands
+_MOST_COMPACTED = 500  # points
 _F32_LANES = 16
 _STRIDE = ROOM + 24  # leaves room for two right-hand sides, and for a vector that runs over the end
 
@@ -156,6 +158,16 @@ def _solve(
             _solve_back(workspace.factor, count, workspace.solution)
             for i in range(count):
                 out[which, hits[i]] = workspace.solution[i]
+
+
+def compacted(points: Array) -> Array:
+    """Few points of many coordinates as their principal coordinates, which keep their Euclidean distances."""
+    if len(points) > min(points.shape[1] / 4, _MOST_COMPACTED):
+        return points
+    with one_blas_thread():
+        centred = points - points.mean(axis=0, dtype=np.float64)
+        variances, axes = np.linalg.eigh(centred @ centred.T)
+    return np.ascontiguousarray(axes * np.sqrt(variances.clip(0)), np.float32)
 
 
 def coefficients(points: Array, squared: bool, systems: LocalSystems, nuggets: Array, threads: int | None) -> Array:

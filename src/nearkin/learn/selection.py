@@ -50,6 +50,7 @@ class FoldModel(NamedTuple):
 class Fit(NamedTuple):
     ensemble: Ensemble
     fold_models: tuple[FoldModel, ...] = ()
+    trend_values: tuple[Array, ...] = ()  # on the training rows, if they are known
 
 
 class Parts(NamedTuple):

@@ -19,12 +19,14 @@ from nearkin.learn.holdout import Split
 from nearkin.learn.novelty import NoveltyBounds, fit_novelty
 from nearkin.learn.selection import Fit
 from nearkin.model.classes import decide
+from nearkin.model.file.contents import SavedBranch
 from nearkin.model.training import Training
 from nearkin.tables.cells import Array
 from nearkin.vote.neighbourhoods import Neighbourhoods
 
 _YEAR, _SAME_SEASON = 365.25, 21  # days
 _UNITS = {"shuffled": "rows", "time": "times", "group": "subjects"}
+_MOST_SAVED_CLASSES = 8
 _HARDER = 1.25  # times the errors among known dates
 
 
@@ -63,8 +65,8 @@ class Branch:
 
     def __init__(self, training: Training, split: Split, fit: Fit | None = None, main: Branch | None = None) -> None:
         self.training, self.split, self._main = training, split, main
-        self.ensemble, self.fold_models = fit or fit_ensemble(training.problem(split), fold_models="some")
-        self.predictor = Predictor(self.ensemble, training.dataset, None)
+        self.ensemble, self.fold_models, trend_values = fit or fit_ensemble(training.problem(split), fold_models="some")
+        self.predictor = Predictor(self.ensemble, training.dataset, None, trend_values=trend_values)
         self._bounds: dict[float, Array] = {}  # at the last level asked for
 
     @functools.cached_property
@@ -78,6 +80,10 @@ class Branch:
     @functools.cached_property
     def effects(self) -> Effects:
         return Effects(self.training.dataset, self.training.feature_map.sources)
+
+    def saved(self) -> SavedBranch:
+        values = tuple(self.predictor.trends) if self.training.dataset.n_classes <= _MOST_SAVED_CLASSES else ()
+        return SavedBranch(self.split, self.ensemble, self.calibration, self.novelty, values)
 
     def _bounds_at(self, level: float) -> tuple[Calibration, Array]:
         if self.calibration is None:

@@ -19,7 +19,7 @@ from nearkin.learn.selection import Fit
 from nearkin.model import file
 from nearkin.model.branch import Answers, Branch
 from nearkin.model.explanation import Explanation, explain
-from nearkin.model.file.contents import Contents, SavedBranch
+from nearkin.model.file.contents import Contents
 from nearkin.model.queries import Queries, side_by_side
 from nearkin.model.results import result_columns
 from nearkin.model.training import Training
@@ -59,9 +59,10 @@ class FittedModel:
     def load(path: Path) -> FittedModel:
         check_not_forked()
         with file.read(path) as (training, (main, *others)):
-            model = FittedModel(training, Fit(main.ensemble))
+            model = FittedModel(training, Fit(main.ensemble, (), main.trend_values))
             model._branches |= {
-                each.split: Branch(training, each.split, Fit(each.ensemble), model.main) for each in others
+                each.split: Branch(training, each.split, Fit(each.ensemble, (), each.trend_values), model.main)
+                for each in others
             }
             for saved in main, *others:
                 branch = model.branch(saved.split)
@@ -73,10 +74,7 @@ class FittedModel:
 
     def contents(self) -> Contents:
         """All that the model could need is fitted now."""
-        branches = map(self.branch, self.training.splits)
-        return Contents(
-            self.training, tuple(SavedBranch(b.split, b.ensemble, b.calibration, b.novelty) for b in branches)
-        )
+        return Contents(self.training, tuple(self.branch(split).saved() for split in self.training.splits))
 
     def save(self, path: Path) -> None:
         file.write(self.contents(), path)

@@ -14,9 +14,9 @@ _FEW, _RARE = 10, 0.01  # gaps in a column, and their share of its rows
 
 
 class GapModel:
-    def __init__(self, feature_map: FeatureMap, values: Array, subject: str | None) -> None:
-        """`values` are training's. A row with no subject is that of a new one, and so has no gap there."""
-        self._feature_map, self._values, columns = feature_map, values, feature_map.columns
+    def __init__(self, feature_map: FeatureMap, values: Array, y: Array, subject: str | None) -> None:
+        """`values` and `y` are training's. A row with no subject is that of a new one, and so has no gap there."""
+        self._feature_map, self._values, self._y, columns = feature_map, values, y, feature_map.columns
         self._coded = np.array([column.is_coded for column in columns])
         self._kinds: Sequence[str] = ["" if column.name == subject else column.kind for column in columns]
         few = min(_FEW, _RARE * len(values))
@@ -24,7 +24,7 @@ class GapModel:
 
     @functools.cached_property
     def _copula(self) -> GaussianCopula:
-        return GaussianCopula(self._values, self._kinds)
+        return GaussianCopula(self._values, self._kinds, self._y)
 
     def gaps(self, values: Array) -> Array:
         """A mask of the cells."""

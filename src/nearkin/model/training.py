@@ -67,7 +67,7 @@ class Training:
 
     @functools.cached_property
     def gap_model(self) -> GapModel:
-        return GapModel(self.feature_map, self.values, self.split_column("group"))
+        return GapModel(self.feature_map, self.values, self.y, self.split_column("group"))
 
     @property
     def splits(self) -> list[Split]:

@@ -54,6 +54,8 @@ class Spellings(NamedTuple):
 
 def texts_of(cells: pl.Series) -> list[str | None]:
     """As `as_text`, which takes longer to start than a few cells take."""
+    if len(cells) == 1 and (cells.dtype == pl.Null or (cells.dtype.is_float() and np.isnan(cells.to_numpy()[0]))):
+        return [None]
     if len(cells) <= _FEW and (cells.dtype == pl.String or cells.dtype.is_integer()):
         return [None if cell is None else str(cell).strip() or None for cell in cells.to_list()]
     return as_text(cells).to_list()

@@ -1,5 +1,6 @@
 """A table as it was found, before its columns have kinds, and the naming of its parts in messages."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -74,6 +75,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
+@functools.lru_cache(1 << 16)
 def name_key(name: str) -> str:
     """Column names match whatever their case and spacing."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

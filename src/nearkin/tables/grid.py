@@ -22,7 +22,10 @@ class Grid(NamedTuple):
         return Grid(self.frame[rows], self.lines[rows], self.sizes[rows])
 
     def rows(self) -> list[list[str | None]]:
-        return [[None if cell is None else str(cell).strip() or None for cell in row] for row in self.frame.iter_rows()]
+        return list(map(self.row, range(len(self.frame))))
+
+    def row(self, at: int) -> list[str | None]:
+        return [None if cell is None else str(cell).strip() or None for cell in self.frame.row(at)]
 
 
 def join(grids: Sequence[Grid]) -> Grid:

@@ -105,8 +105,8 @@ def read_as(parser: Parser, name: str, column: Column, notes: list[str]) -> tupl
     return settled, parser.accept(name, column.kind, found, notes)
 
 
-def conform(cells: Cells, schema: Schema, reading: ReadOptions, also: Sequence[Column] = ()) -> Table:
-    """New rows with the training table's names and kinds. `also` are further columns that they must have."""
+def completed(cells: Cells, schema: Schema, also: Sequence[Column] = ()) -> tuple[Cells, dict[str, str]]:
+    """With an empty column for each that may be left out, and each one's name there. To lack another is an error."""
     pairs, columns = pair_columns(cells, schema), (*schema.features, *also)
     taken = set(pairs.values())
     spare = [name for name in cells.frame.columns if name not in taken]
@@ -125,11 +125,19 @@ def conform(cells: Cells, schema: Schema, reading: ReadOptions, also: Sequence[C
         )
         hint = next(hints, "Add it, even empty, or fit again with --ignore.")
         raise InputError(f"{cells.origin} lacks the column {listing(lacking)}. {hint}")
-    parser, notes = Parser(cells, reading), cells.notes.copy()
+    return cells, pairs
+
+
+def conform(cells: Cells, schema: Schema, reading: ReadOptions, also: Sequence[Column] = ()) -> Table:
+    """New rows with the training table's names and kinds. `also` are further columns that they must have."""
+    (cells, pairs), columns = completed(cells, schema, also), (*schema.features, *also)
+    parser, notes = Parser(cells, reading).for_all_columns(), cells.notes.copy()
     read = [read_as(parser, pairs[column.name], column, notes) for column in columns]
     if not cells.named:
         _check_positions(cells, read, pairs)
-    seconds = {name.removesuffix("_2") for name in spare if name.endswith("_2")}
+    seconds = {
+        name.removesuffix("_2") for name in set(cells.frame.columns) - set(pairs.values()) if name.endswith("_2")
+    }
     if twice := [c.name for c in columns if pairs[c.name] in seconds and f"{c.name}_2" not in schema.names]:
         notes.append(f"{cells.origin} has a second {quote(twice[0])}, which is not used.")
     frame = cells.frame[:, list(pairs.values())]

@@ -1,7 +1,8 @@
 """Reads a column's cells as numbers or as dates, by what the column, its file and the options show."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,8 @@ from nearkin.tables.dates import (
 from nearkin.tables.durations import HOURS, MINUTES, read_clocks
 from nearkin.tables.gaps import without_gaps
 from nearkin.tables.numbers import MAYBE_GROUPED, read_numbers, show_number
+
+_WIDE = 50  # columns
 
 
 class ParsedColumn(NamedTuple):
@@ -48,6 +51,16 @@ def _plain_numbers(cells: pl.Series) -> Array | None:
     return None if np.isinf(values := cast.to_numpy()).any() else values
 
 
+def _plain_columns(frame: pl.DataFrame) -> Iterator[tuple[str, Array]]:
+    """Of a wide table, the columns that `_plain_numbers` accepts, found together. Any others are left to it."""
+    for dtype in (pl.Float64, pl.String) if frame.width > max(len(frame) / 10, _WIDE) and len(frame) else ():
+        if columns := [column for column in frame.get_columns() if column.dtype == dtype]:
+            cells = pl.concat(columns, rechunk=True)
+            values = (numbers := cells.cast(pl.Float64, strict=False)).to_numpy().reshape(len(columns), -1)
+            bad = (numbers.is_null() & cells.is_not_null()).to_numpy().reshape(values.shape) | np.isinf(values)
+            yield from ((columns[at].name, values[at]) for at in np.flatnonzero(~bad.any(axis=1)))
+
+
 def _means_a_point(cells: pl.Series, plain: Array, given: str | None) -> bool:
     """Whether a plain column of text shows on its own that no point in it is a thousands mark."""
     if given == "point":
@@ -72,6 +85,11 @@ class Parser:
         """If `tolerant`, a column that is in doubt is only noted, so that the others can be inspected."""
         self.cells, self._reading, self.tolerant = cells, reading, tolerant
         self._plain: dict[str, Array | None] = {}
+
+    def for_all_columns(self) -> Self:
+        """Does ahead of time what is quicker for many columns at once."""
+        self._plain |= _plain_columns(self.cells.frame)
+        return self
 
     @functools.cached_property
     def _file_mark(self) -> str | None:

@@ -74,7 +74,7 @@ def type_table(
     """Read each column that is not ignored, as its kind in `kinds` or else as its cells suggest."""
     if cells.frame.is_empty():
         raise InputError(f"{cells.origin} has no rows. If its one line is data, pass --no-header.")
-    parser = Parser(cells, reading, tolerant)
+    parser = Parser(cells, reading, tolerant).for_all_columns()
     notes = {name: list[str]() for name in cells.frame.columns if name not in ignored}
     read = parallel_map(
         lambda name: read_column(parser, name, kinds.get(name), name == target, notes[name]),

@@ -44,7 +44,8 @@ class _Tidier:
         used = np.flatnonzero(~_blank(grid))
         end, skipped = len(used), list[int]()
         tail = grid.take(used[-_FOOTERS:])
-        for row, size in reversed(list(zip(tail.rows(), tail.sizes, strict=True))):
+        for at, size in reversed(list(enumerate(tail.sizes))):
+            row = tail.row(at)
             text = next(cell for cell in row if cell)
             apart = size < self._least or (end > 1 and used[end - 1] - used[end - 2] > 1) or self._layout.quantity[0]
             remark = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearkin.compiled.jit import Array
-from nearkin.learn.dataset import Dataset, are_indices, moments
+from nearkin.learn.dataset import Dataset, are_indices, column_batches, column_moments
 from nearkin.learn.embeddings import Embedding
 from nearkin.learn.splines import code_masks, common_levels, parity
 from nearkin.options import Scale
@@ -30,7 +30,7 @@ class StandardEmbedding(Embedding):
     normalised: bool = False  # points are scaled to a length of 1
 
     def coordinates(self, X: Array) -> Array:
-        points = X[:, self.features].copy(order="C")
+        points = X.take(self.features, axis=1)
         if self.is_level.any():
             points[:, self.is_level] = points[:, self.is_level] == self.fill[self.is_level]
         if (coded := self.masks > 0).any():
@@ -53,27 +53,40 @@ class StandardEmbedding(Embedding):
         return are_indices(self.features, len(dataset.n_levels), len(self.fill))
 
 
-def _shift_and_unit(known: Array, scale: Scale) -> tuple[float, float]:
-    if scale == "none":
-        return 0.0, 1.0
-    mean, deviation = moments(known)
-    if scale == "standard":
-        return mean, deviation
-    low, middle, high = np.quantile(known, [0, 0, 1] if scale == "range" else [0.25, 0.5, 0.75])
-    return middle, high - low or deviation
+def _fill_shift_and_unit(columns: Array, scale: Scale) -> Array:
+    """Those three of each of some (columns, rows) with no gaps."""
+    shift, unit = (np.zeros(len(columns)), np.ones(len(columns))) if scale == "none" else column_moments(columns)
+    if scale in ("range", "robust"):
+        low, shift, high = np.quantile(columns, [0, 0, 1] if scale == "range" else [0.25, 0.5, 0.75], axis=1)
+        unit = np.where(high > low, high - low, unit)
+    return np.column_stack([np.median(columns, axis=1), shift, unit])
+
+
+def _of_numbers(dataset: Dataset, scale: Scale) -> dict[int, list[float]]:
+    """The same for each feature that is a number and has a value."""
+    found, is_number = dict[int, list[float]](), np.array(dataset.n_levels) == 0
+    for span in column_batches(dataset.X):
+        features = span.start + np.flatnonzero(is_number[span])
+        columns = np.ascontiguousarray(dataset.X.T[features])
+        full = ~(gaps := np.isnan(columns)).any(axis=1)
+        found |= zip(features[full].tolist(), _fill_shift_and_unit(columns[full], scale).tolist(), strict=True)
+        for at in np.flatnonzero(~full & ~gaps.all(axis=1)):
+            found[int(features[at])] = _fill_shift_and_unit(columns[at, ~gaps[at]][None], scale)[0].tolist()
+    return found
 
 
 def fit_standard(dataset: Dataset, metric: str, scale: Scale, order: Array | None = None) -> StandardEmbedding:
     """With the features in this `order`, or else in their own."""
     entries: list[tuple[int, bool, float, int, float, float]] = []
+    numbers = _of_numbers(dataset, scale)
     for feature in range(len(dataset.n_levels)) if order is None else order.tolist():
-        values = dataset.X[:, feature]
         if dataset.n_levels[feature]:
-            levels = common_levels(values, _MOST_LEVELS)
+            levels = common_levels(dataset.X[:, feature], _MOST_LEVELS)
             entries += [(feature, True, level, 0, 0.0, 1.0) for level in levels]
             entries += [(feature, False, 0, mask, 0.0, 1.0) for mask in code_masks(dataset.n_levels[feature], levels)]
-        elif len(known := values[~np.isnan(values)]):
-            entries.append((feature, False, float(np.median(known)), 0, *_shift_and_unit(known, scale)))
+        elif feature in numbers:
+            median, middle, size = numbers[feature]
+            entries.append((feature, False, median, 0, middle, size))
     features, is_level, fill, masks, shift, unit = map(
         np.array, zip(*entries or [(0, True, math.inf, 0, 0.0, 1.0)], strict=True)
     )

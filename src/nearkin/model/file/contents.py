@@ -29,6 +29,7 @@ class SavedBranch(NamedTuple):
     ensemble: Ensemble
     calibration: Calibration | None
     novelty: NoveltyBounds
+    trend_values: tuple[np.ndarray, ...]  # on the training rows, to load sooner; left out if they would be large
 
     def fits(self, dataset: Dataset) -> bool:
         components, trends, _ = self.ensemble
@@ -38,6 +39,8 @@ class SavedBranch(NamedTuple):
             and len(learners) <= _MOST_LEARNERS
             and all(learner.rule.k >= 1 and learner.nugget >= 0 for learner in learners)
             and all(trend.fits(dataset) for trend in trends)
+            and len(self.trend_values) in (0, len(trends))
+            and all(each.shape == (len(dataset.y), dataset.n_classes or 1) for each in self.trend_values)
             and all(component.embedding.fits(dataset) for component in components)
             and (self.calibration is None or self.calibration.fits(dataset))
         )

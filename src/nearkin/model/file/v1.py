@@ -24,7 +24,9 @@ def _training(examples: Any, wishes: Any, columns: Any, subjects: None, **same: 
 def _saved(training: tuple[Any, bool], design: Any, calibration: Any, familiar: Any) -> Any:
     trends = (design["trend"],) if design["trend"] else ()
     ensemble = V2["ensemble"](components=design["panels"], trends=trends, balanced=training[1])
-    branch = V2["branch"](split="shuffled", ensemble=ensemble, calibration=calibration, novelty=familiar)
+    branch = V2["branch"](
+        split="shuffled", ensemble=ensemble, calibration=calibration, novelty=familiar, trend_values=()
+    )
     return V2["model"](training=training[0], branches=(branch,))
 
 

@@ -1,5 +1,6 @@
 """Version 2 of the model file, which is the one that is written."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ from nearkin.vote.weights import VoteRule
 # so an attribute that is renamed changes this table and not the format.
 _SCHEMA: dict[str, tuple[type, str]] = {
     "model": (Contents, "training branches"),
-    "branch": (SavedBranch, "split ensemble calibration novelty"),
+    "branch": (SavedBranch, "split ensemble calibration novelty trend_values"),
     "training": (
         Training,
         "schema target labels settings values y costs encoders column_order lines place ids time subjects "
@@ -65,6 +66,10 @@ _SCHEMA: dict[str, tuple[type, str]] = {
 }
 
 
+_RECORD_OF = {kind: (record, fields) for record, (kind, fields) in _SCHEMA.items()}
+
+
+@functools.cache
 def attributes(fields: str) -> dict[str, str]:
     """From each stored name to its attribute."""
     return {field.partition("=")[0]: field.rpartition("=")[2] for field in fields.split()}
@@ -76,13 +81,11 @@ def reader(kind: Callable[..., Any], fields: str) -> Callable[..., Any]:
 
 def describe(value: Any) -> tuple[str, dict[str, Any]] | None:
     """The record's name and its fields, or None for a value that is no record."""
-    for record, (kind, fields) in _SCHEMA.items():
-        if type(value) is kind:
-            stored = {name: getattr(value, attribute) for name, attribute in attributes(fields).items()}
-            return record, stored | (
-                {"kinds": [KINDS[at] for at in value.kinds]} if isinstance(value, SplineBasis) else {}
-            )
-    return None
+    if type(value) not in _RECORD_OF:
+        return None
+    record, fields = _RECORD_OF[type(value)]
+    stored = {name: getattr(value, attribute) for name, attribute in attributes(fields).items()}
+    return record, stored | {"kinds": [KINDS[at] for at in value.kinds]} if isinstance(value, SplineBasis) else stored
 
 
 def _splines(kinds: Sequence[str], **same: Any) -> SplineBasis:
