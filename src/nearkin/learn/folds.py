@@ -45,9 +45,10 @@ class HeldOut(NamedTuple):
 def cross_predict(problem: Problem, folds: Sequence[Fold], label: str, scores: bool = True) -> HeldOut:
     """All is fitted again on each fold's training rows."""
     together = min(usable_cores(), len(folds)) if problem.dataset.X.size < _SMALL else 1
-    each, finished = usable_cores() // together, itertools.count(1)
+    finished, last_turn = itertools.count(1), (len(folds) - 1) // together * together
 
-    def predict(fold: Fold) -> RawPrediction:
+    def predict(number: int) -> RawPrediction:
+        fold, each = folds[number], usable_cores() // (together if number < last_turn else len(folds) - last_turn)
         whole = problem.relearn(fold.train) if problem.relearn else problem
         known = whole.take(fold.train)
         predictor = Predictor(fit_ensemble(known, each).ensemble, known.dataset, each)
@@ -56,7 +57,7 @@ def cross_predict(problem: Problem, folds: Sequence[Fold], label: str, scores: b
         return predicted
 
     with progress.task(label, len(folds)) as report:
-        return HeldOut.of(problem.holdout, folds, parallel_map(predict, folds, together))
+        return HeldOut.of(problem.holdout, folds, parallel_map(predict, range(len(folds)), together))
 
 
 def predict_out_of_fold(problem: Problem, models: Sequence[FoldModel], label: str) -> HeldOut:
