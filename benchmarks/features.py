@@ -50,7 +50,7 @@ def synthetic(rows, numbers, categories=0, classes=2, gaps=0.0, repeats=0.0):
 
 
 def with_text_and_dates(rows):
-    """A note of a dozen words, a day, and a shop among thousands. Each says something about the target."""
+    """A note of a dozen words, a day, and one of 1,500 shops. Each says something about the target."""
     frame, random = synthetic(rows, 5, 2, gaps=0.05), np.random.default_rng(1)
     count, high = len(frame), (frame["target"] == "c1").to_numpy()
     told = high ^ (random.random((3, count)) < 0.3)
@@ -62,7 +62,7 @@ def with_text_and_dates(rows):
         pl.exclude("target"),
         note=pl.Series(map(" ".join, vocabulary[words])),
         day=np.datetime64("2023-01-07") + days.astype("m8[D]"),
-        shop=vocabulary[2 * random.integers(rows // 20, size=count) + told[2]],
+        shop=vocabulary[2 * random.integers(750, size=count) + told[2]],
         target="target",
     )
 
