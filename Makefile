@@ -45,7 +45,7 @@ bench-approximate: .venv/.bench
 bench-avx2: .venv/.bench
 	$(BENCH).search --data $(DATA)/vectors --avx2 $(ARGS)
 
-bench-accuracy: .venv/.bench
+bench-accuracy: .venv/.bench .venv/.catboost
 	$(BENCH).accuracy $(DATA)/tabular $(ARGS)
 	$(BENCH).working $(DATA)/working $(DATA)/dated $(ARGS)
 
@@ -75,6 +75,12 @@ bench-estimators bench-scale bench-features bench-index: .venv/.bench
 
 .arm/ready: .venv/.dev tests/arm/install
 	tests/arm/install .arm $(BIN)/python
+	touch $@
+
+# CatBoost has no build for Python 3.15 yet.
+.venv/.catboost: .venv/.base
+	python3.14 -m venv .venv/catboost
+	.venv/catboost/bin/pip install -q catboost pyarrow
 	touch $@
 
 # Peers are installed one by one: one that has no build for this machine is then reported as absent.

@@ -1,6 +1,10 @@
 """The error and fit time of `nearkin.fit`, against default CatBoost and grid-searched scikit-learn kNN."""
 
+import pickle
+import subprocess
+import sys
 import time
+from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
@@ -12,9 +16,22 @@ from benchmarks.machine import finish, hardware, table
 from benchmarks.tables import options_and_tables
 
 GRID = {"n_neighbors": [1, 3, 5, 7, 11, 15, 21, 31, 51], "weights": ["uniform", "distance"], "p": [1, 2]}
+BOOSTING = [Path(sys.prefix, "catboost", "bin", "python"), "-P", Path(__file__).with_name("boosting.py")]
 NOISY = "phoneme", "california_housing"
 
 
+def timing_the_fit(fit):
+    """From a function that fits, and returns one that predicts, to one that gives the predictions and the seconds."""
+
+    def contender(split):
+        start = time.perf_counter()
+        predict, seconds = fit(split), time.perf_counter() - start
+        return predict(), seconds
+
+    return contender
+
+
+@timing_the_fit
 def nearkin(split):
     model = split.fit_nearkin()
     model._fitted.main.calibration = None  # only predictions are scored, and calibrating never changes them
@@ -22,14 +39,13 @@ def nearkin(split):
 
 
 def catboost(split):
-    from catboost import CatBoostClassifier, CatBoostRegressor
-
     train, test = (frame.fillna(dict.fromkeys(split.words(), "missing")) for frame in (split.train, split.test))
-    kind = CatBoostClassifier if split.classes else CatBoostRegressor
-    model = kind(verbose=False, allow_writing_files=False, cat_features=split.words()).fit(train, split.y)
-    return lambda: model.predict(test)
+    problem = pickle.dumps((train, split.y, test, split.words(), split.classes))
+    done = subprocess.run(BOOSTING, input=problem, stdout=subprocess.PIPE, check=True)
+    return pickle.loads(done.stdout)
 
 
+@timing_the_fit
 def grid_search(split):
     (train, test), scoring = split.prepared(), "accuracy" if split.classes else "neg_mean_squared_error"
     kind = KNeighborsClassifier if split.classes else KNeighborsRegressor
@@ -42,10 +58,9 @@ def trial(contender, splits):
     """The mean error, and the total seconds of fitting. A perfect score counts as half a wrong row."""
     errors, seconds = [], 0
     for split in splits:
-        start = time.perf_counter()
-        predict = contender(split)
-        seconds += time.perf_counter() - start
-        errors.append(split.error(predict()))
+        predictions, spent = contender(split)
+        seconds += spent
+        errors.append(split.error(predictions))
     return max(float(np.mean(errors)), 0.5 / sum(len(split.truth) for split in splits) * splits[0].classes), seconds
 
 

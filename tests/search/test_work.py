@@ -1,5 +1,6 @@
 """Pruning, checked by counting work instead of by the clock."""
 
+import numpy as np
 import pytest
 import scipy.sparse
 
@@ -61,3 +62,20 @@ def test_many_sparse_columns_do_not_blunt_the_postings(random):
     X = scipy.sparse.random_array((3050, 200), density=0.2, rng=random, format="csr")
     X.resize(3050, 1_000_000)
     assert work(X[50:], X[:50], metric="cosine")[1] < 12
+
+
+def test_many_unstructured_columns_are_sifted_once(random):
+    X = random.standard_normal((40_020, 1000), np.float32)
+    index = Index(X[20:])
+    index.query(X[:20], 10)
+    assert index.work.sifted == pytest.approx(20 * 40_000, rel=0.01)
+
+
+def test_wide_rows_that_bytes_cannot_tell_apart_are_sifted_again_in_float32(random):
+    X = (
+        random.standard_normal((12_000, 500), np.float32)
+        + 300 * random.choice([-1, 1], (2, 500))[np.arange(12_000) % 2]
+    )
+    index = Index(X, method="scan")
+    index.query(X[:20], 10)
+    assert index.work.measured < 20 * 200

@@ -18,6 +18,7 @@ from nearkin.search.shortlist import OVERFLOWED, Plan, QuerySpec, Shortlist, beg
 TILE = 4
 PART = 16
 _FETCHED, _CACHED = 1024, 1 << 21  # items: at once, and in all panels
+_MOST_ROOM = 1 << 14
 _QUERY_BYTES = 1 << 18  # a block of rounded queries stays in the cache while the panels stream by
 
 
@@ -137,6 +138,9 @@ class Scan(ABC):
     def __init__(self, panels: Any) -> None:
         self.panels = panels
         self.block = min(max(_QUERY_BYTES // (4 * panels.words.shape[1]), 32), 256)
+        if panels.words.dtype.kind == "i":  # in many columns distances crowd together, and rounding errors add up
+            count, words = len(panels.words) * PANEL, panels.words.shape[1]
+            self.room = max(Scan.room, min(words**2 // 4, _MOST_ROOM, count // 4))
 
     def visiting_order(self, queries: Any, threads: int) -> Array | None:
         return None

@@ -105,15 +105,17 @@ class Sieves:
             yield self.cascade, capacity
         while not isinstance(sieve, NoSieve):
             yield sieve, capacity
-            if 8 * capacity > self._count:
-                break
-            if self._bytes and isinstance(sieve, Scan) and 256 * capacity > self._count:  # bytes are too coarse here
+            can_grow = 8 * capacity <= self._count
+            coarse = self._bytes and sieve is self.first and isinstance(sieve, Scan) and 256 * capacity > self._count
+            if coarse and (can_grow or sieve.room > Scan.room):
                 assert self._normaliser
                 sieve = self._precise or NormScan(
                     self._normaliser, self._finer.build(self._normaliser, self._rows, threads)
                 )
                 self._precise = sieve
-            capacity *= 8
+            elif not can_grow:
+                break
+            capacity *= 8 if can_grow else 1
         yield NoSieve(), 0
 
     def _choose(self, normaliser: Normaliser, rows: DenseRows, method: str, threads: int) -> Sieve:
