@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.machine import finish, hardware, table, timed
+from nearkin.compiled import cache
 
 COMMAND = [sys.executable, "-m", "nearkin"]
 SCRIPT = [sys.executable, Path(__file__).with_name("analyst.py")]
@@ -128,8 +129,10 @@ def results(timings):
 
 
 def best_of_two(command, folder):
-    first = timed(command, cwd=folder)
-    return min(first, timed(command, cwd=folder)) if first[0] < 4 else first
+    """A long run stands alone, unless it compiled something."""
+    kernels, first = set(cache.folder().glob("*")), timed(command, cwd=folder)
+    stands = first[0] > 4 and kernels == set(cache.folder().glob("*"))
+    return first if stands else min(first, timed(command, cwd=folder))
 
 
 def commands(folder, chosen):
