@@ -122,8 +122,9 @@ def results(timings):
     ]
     losses = sorted((t for t in timings if t.lead < 0.9 and t.ours[0] > t.theirs[0] + 1e-3), key=lambda t: t.lead)
     overall = table(["", "Lead, geometric mean", "Won", "Our largest peak, MB"], lines)
+    by_shape = {shape: [f"`{t.name}` {1 / t.lead:.1f}x" for t in losses if t.shape == shape] for shape in SHAPES}
     losing = table(
-        ["Where we lose", "Table", "Our seconds", "Theirs"], [[f"`{t.name}`", t.shape, *t.seconds()] for t in losses]
+        ["Table", "Where we are slower"], [[shape, ", ".join(some)] for shape, some in by_shape.items() if some]
     )
     return f"{overall}\n\n{losing}"
 

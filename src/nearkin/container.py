@@ -1,6 +1,7 @@
 """A file of records and arrays: a head, a JSON description, the raw arrays, and a checksum."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import math
@@ -18,7 +19,7 @@ from nearkin.errors import InputError
 _HEAD = struct.Struct("<8sIQQ")  # the magic, the version, and the bytes of the description and of the arrays
 _CHECKSUM = hashlib.sha256().digest_size
 _DTYPES = {"f": "<f8", "i": "<i8", "b": "|b1", "float32": "<f4", "float16": "<f2", "int8": "|i1", "uint8": "|u1"}
-_NESTED = list, dict
+_NESTED, _PLAIN = {list, dict}, {str, int, bool, type(None)}
 _ALIGNMENT = 64  # of the first array
 
 type Describe = Callable[[Any], tuple[str, dict[str, Any]] | None]  # gives a record's name and fields
@@ -33,11 +34,16 @@ class Format(NamedTuple):
     most_bytes: int
 
 
+@functools.cache
+def _stored_type(dtype: np.dtype[Any]) -> str:
+    return _DTYPES.get(dtype.name) or _DTYPES[dtype.kind]
+
+
 def _encode(value: Any, describe: Describe, arrays: list[Any]) -> Any:
-    if isinstance(value, str | int | None):
+    if type(value) in _PLAIN:
         return value
     if isinstance(value, np.ndarray):
-        arrays.append(np.ascontiguousarray(value, _DTYPES.get(value.dtype.name) or _DTYPES[value.dtype.kind]))
+        arrays.append(np.ascontiguousarray(value, _stored_type(value.dtype)))
         return {"array": {"dtype": arrays[-1].dtype.str, "shape": value.shape}}
     if isinstance(value, dict):
         return {"map": value}
@@ -80,7 +86,7 @@ def write(kind: Format, root: Any, version: int, describe: Describe, path: Path)
         )
     head = _HEAD.pack(kind.magic, version, len(description), size)
     with replacing(path) as file:
-        for part in head, description, *(array.ravel().view(np.uint8).data for array in arrays):
+        for part in head, description, *(array.ravel().view(np.uint8).data for array in arrays if array.size):
             checksum.update(part)
             file.write(part)
         file.write(checksum.digest())

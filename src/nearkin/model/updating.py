@@ -101,21 +101,21 @@ def _edited_table(training: Training, lines: Array, added: Table | None) -> Tabl
         ]
     )
     cells = Cells("the edited table", frame, lines, True, training.place)
-    table = Table(cells, (), {}, [*added.notes] if added else [])
+    columns, known, notes = list[Column](), dict[str, Array](), [*added.notes] if added else []
     for column, values in stored:
         name, read = column.name, column
         declared = name in training.choices.declared or column is training.target or column.style == DECLARED
         if column.is_coded:
             kind: Kind | None = column.kind if declared else None
-            read, codes = read_column(Parser(cells, ReadOptions()), name, kind, column is training.target, table.notes)
+            read, codes = read_column(Parser(cells, ReadOptions()), name, kind, column is training.target, notes)
             read = replace(read, style=WHOLE) if column.style == WHOLE and column is training.target else read
         else:
             codes = np.append(values, added.values[name] if added else [])
             read = column.describing(codes)
             read = read if declared or read.low < read.high or read.missing else Column(name, "constant")
-        known = {} if codes is None else {name: codes}
-        table = replace(table, columns=(*table.columns, read), values=table.values | known)
-    return table
+        columns.append(read)
+        known |= {} if codes is None else {name: codes}
+    return Table(cells, tuple(columns), known, notes)
 
 
 def edited(fitted: Training, add: Any, remove: Sequence[Any], reading: ReadOptions) -> Training:

@@ -38,6 +38,8 @@ def _keys(matrix: Array) -> Array:
 
 def find_vectors(cells: pl.Series) -> tuple[Array, Array] | None:
     """The distinct vectors and each cell's number among them, if the cells are lists of one length."""
+    if cells.dtype.is_numeric():
+        return None
     if not cells.dtype.is_nested():
         some = as_text(cells.drop_nulls().head(20)) if cells.dtype in (pl.String, pl.Categorical) else None
         if some is None or not some.str.contains(_WRITTEN).any():

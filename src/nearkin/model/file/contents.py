@@ -52,7 +52,7 @@ class Contents(NamedTuple):
 
     def is_sound(self) -> bool:
         training, dataset, subjects = self.training, self.training.dataset, self.training.subjects
-        count, schema = len(training.values), training.schema
+        count, schema, names = len(training.values), training.schema, set(training.schema.names)
         columns = zip((*schema.features, training.target), (*training.values.T, training.labels), strict=True)
         return (
             dataset.y.shape == training.lines.shape == (count,)
@@ -63,7 +63,7 @@ class Contents(NamedTuple):
                 len(cells) == count and all(isinstance(c, str | None) for c in cells) for cells in training.ids.values()
             )
             and all(isinstance(name, str) for name in (*schema.names, *schema.ids))
-            and all(_is_sound_column(column, values) and column.name in schema.names for column, values in columns)
+            and all(_is_sound_column(column, values) and column.name in names for column, values in columns)
             and all(each.is_sound() for each in training.encoders if isinstance(each, TextEncoder | VectorEncoder))
             and training.costs.shape in ((0,), training.labels.shape)
             and (subjects is None or (subjects.codes.shape == (count,) and subjects.hashes.ndim == 1))
