@@ -4,7 +4,7 @@ BIN := .venv/bin
 # A forced OpenBLAS kernel would slow the peers, so benchmarks run without one.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
 
-.PHONY: demo test test-slow test-arm test-arm-short lint docs bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index bench-jobs
+.PHONY: demo test test-slow test-arm test-arm-short lint docs charts bench bench-avx2 bench-approximate bench-estimators bench-accuracy bench-trust bench-scale bench-features bench-index bench-jobs
 
 demo: .venv/.base
 	$(BIN)/nearkin demo
@@ -48,6 +48,9 @@ bench-avx2: .venv/.bench
 bench-accuracy: .venv/.bench .venv/.catboost
 	$(BENCH).accuracy $(DATA)/tabular $(ARGS)
 	$(BENCH).working $(DATA)/working $(DATA)/dated $(ARGS)
+
+charts: .venv/.base
+	$(BENCH).charts docs
 
 bench-jobs: .venv/.bench
 	$(BENCH).jobs $(DATA) $(ARGS)

@@ -1,4 +1,4 @@
-"""Draws the model's results from the tables in benchmarks.md: `python -m benchmarks.charts DOCS`."""
+"""Draws the charts of benchmarks.md from its tables: `python -m benchmarks.charts DOCS`."""
 
 import re
 import sys
@@ -9,29 +9,49 @@ from matplotlib.figure import Figure
 WON, LOST = "#0072b2", "#d55e00"
 
 
-def ratios(page):
-    """For each working table: its name, and our loss and CPU time over LightGBM's."""
-    for block in page.split("<!-- working -->")[1].split("| Table in `")[1:]:
-        for name, *figures in re.findall(r"(?m)^\| (\w+) \| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|", block):
-            loss, ours, theirs = map(float, figures)
-            yield name + ", future" * block.startswith("dated"), loss, ours / theirs
+def section(page, name):
+    return page.split(f"<!-- {name} -->")[1]
 
 
-def main():
-    folder = Path(sys.argv[1])
-    names, *columns = zip(*sorted(ratios((folder / "benchmarks.md").read_text()), key=lambda row: -row[1]), strict=True)
-    figure = Figure(figsize=(8, 1 + 0.24 * len(names)), layout="constrained")
-    for axes, values, title in zip(figure.subplots(1, 2, sharey=True), columns, ("Loss", "CPU time"), strict=True):
-        colours = [WON if value <= 1 else LOST for value in values]
-        bars = axes.barh(names, [value - 1 for value in values], left=1, color=colours)
-        axes.bar_label(bars, [f"{value:.2f}" for value in values], padding=3, fontsize=9)
-        axes.set(title=f"{title} over tuned LightGBM's", xscale="log", xticks=[], ylim=(-0.6, len(names) - 0.4))
-        reach = (max(values) / min(values)) ** 0.2
-        axes.set_xlim(min(values) / reach, max(values) * reach)
-        axes.minorticks_off()
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.savefig(folder / "model.png", dpi=110)
+def draw_ratios(axes, names, ratios, labels, won, title):
+    """Bars from 1, on a logarithmic scale."""
+    colours = [WON if won(ratio) else LOST for ratio in ratios]
+    bars = axes.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.bar_label(bars, labels, padding=3, fontsize=9)
+    margin = (max(ratios) / min(ratios)) ** 0.25
+    axes.set(title=title, xscale="log", xticks=[], ylim=(-0.6, len(names) - 0.4))
+    axes.set_xlim(min(*ratios, 1) / margin, max(ratios) * margin)
+    axes.minorticks_off()
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+
+
+def figure_for(names):
+    return Figure(figsize=(8, 1 + 0.22 * len(names)), layout="constrained")
+
+
+def search_chart(page):
+    rows = re.findall(r"(?m)^\| ([^|]+) \| [^|]+ \| (\S+) [^|]+ \| ([\d.]+)x", section(page, "search") + section(page, "more"))
+    leads, names, peers = zip(*sorted((float(lead), name, peer) for name, peer, lead in rows), strict=True)
+    figure, labels = figure_for(names), [f"{lead}x {peer}" for lead, peer in zip(leads, peers, strict=True)]
+    draw_ratios(figure.subplots(), names, leads, labels, lambda lead: lead >= 1, "Times faster than the fastest peer")
+    return figure
+
+
+def model_chart(page):
+    rows = [
+        (float(loss), float(ours) / float(theirs), name + ", future" * block.startswith("dated"))
+        for block in section(page, "working").split("| Table in `")[1:]
+        for name, loss, ours, theirs in re.findall(r"(?m)^\| (\w+) \| ([\d.]+) \| ([\d.]+) \| ([\d.]+) \|", block)
+    ]
+    *columns, names = zip(*sorted(rows, reverse=True), strict=True)
+    figure = figure_for(names)
+    for axes, ratios, title in zip(figure.subplots(1, 2, sharey=True), columns, ("Loss", "CPU time"), strict=True):
+        labels = [f"{ratio:.2f}" for ratio in ratios]
+        draw_ratios(axes, names, ratios, labels, lambda ratio: ratio <= 1, f"{title} over tuned LightGBM's")
+    return figure
 
 
 if __name__ == "__main__":
-    main()
+    folder = Path(sys.argv[1])
+    for name, chart in ("search", search_chart), ("model", model_chart):
+        chart((folder / "benchmarks.md").read_text()).savefig(folder / f"{name}.png", dpi=110)

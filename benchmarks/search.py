@@ -117,23 +117,6 @@ def summary(everything):
     )
 
 
-def chart(everything, path):
-    from matplotlib.figure import Figure
-
-    leads = sorted(
-        (lead(results, fastest_peer(results)), case, fastest_peer(results)) for case, results in everything.items()
-    )
-    figure = Figure(figsize=(8, 1 + 0.26 * len(leads)), layout="constrained")
-    axes = figure.subplots()
-    bars = axes.barh([case for _, case, _ in leads], [ratio - 1 for ratio, *_ in leads], left=1, color="#0072b2")
-    axes.bar_label(bars, [f"{ratio:.1f}x {peer}" for ratio, _, peer in leads], padding=4, fontsize=9)
-    axes.set(xscale="log", xlim=(1, 3 * leads[-1][0]), ylim=(-0.6, len(leads) - 0.4))
-    axes.set_title("Fit + query: times faster than the fastest peer")
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
-
-
 def results_table(everything):
     header = ["Case", "nearkin", "Fastest peer", "Lead", "Over scikit-learn", "Auto / forced", "MB, ours / peer's"]
     return table(header, [line(*item) for item in everything.items()])
@@ -172,8 +155,6 @@ def main():
         finish("search", f"{summary(plain)}\n\n{results_table(plain)}\n\n{one_query()}")
     if more:
         finish("more", f"{summary(more)}\n\n{results_table(more)}")
-    if options.docs and not options.cases:
-        chart(plain | more, options.docs / "search.png")
 
 
 if __name__ == "__main__":
