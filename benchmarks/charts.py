@@ -30,7 +30,9 @@ def figure_for(names):
 
 
 def search_chart(page):
-    rows = re.findall(r"(?m)^\| ([^|]+) \| [^|]+ \| (\S+) [^|]+ \| ([\d.]+)x", section(page, "search") + section(page, "more"))
+    rows = re.findall(
+        r"(?m)^\| ([^|]+) \| [^|]+ \| (\S+) [^|]+ \| ([\d.]+)x", section(page, "search") + section(page, "more")
+    )
     leads, names, peers = zip(*sorted((float(lead), name, peer) for name, peer, lead in rows), strict=True)
     figure, labels = figure_for(names), [f"{lead}x {peer}" for lead, peer in zip(leads, peers, strict=True)]
     draw_ratios(figure.subplots(), names, leads, labels, lambda lead: lead >= 1, "Times faster than the fastest peer")
