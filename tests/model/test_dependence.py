@@ -9,6 +9,8 @@ import pytest
 import nearkin
 from nearkin import InputError
 
+pytestmark = pytest.mark.slow
+
 
 def daily(y, name="date", **others):
     return pl.DataFrame({name: np.datetime64("2020-01-01") + np.arange(len(y)), **others, "y": y})

@@ -6,6 +6,8 @@ from samples import mixed
 import nearkin
 from nearkin import InputError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", ["few columns", "200 columns", "200 levels"])
 def test_shuffled_labels_score_as_chance(kind, random):

@@ -20,6 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nearkin import AutoClassifier, AutoRegressor, neighbors
 
+pytestmark = pytest.mark.slow
 # By default a row with nobody in its radius is an error, as in scikit-learn, and the weight checks have such rows.
 SETTINGS = {"RadiusNeighborsClassifier": {"outlier_label": "most_frequent", "radius": 30.0, "weights": "distance"}}
 ESTIMATORS = [
@@ -54,7 +55,6 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.slow
 def test_scikit_learns_and_scipys_own_tests_pass_with_our_classes(tmp_path):
     done = subprocess.run(
         [

@@ -18,6 +18,7 @@ from nearkin.options import Options
 from nearkin.report import figures
 from nearkin.report.page import render
 
+pytestmark = pytest.mark.slow
 HOSTILE = "<script>document.title='run'</script><img src=x onerror=document.title='run'>$\\frac{$"
 # Loads the page in a frame of a given width, and writes down what the browser made of it.
 HARNESS = """<iframe style="width:{width}px;height:900px" srcdoc="{page}" onload="

@@ -10,6 +10,8 @@ from nearkin import Index, Other
 from nearkin.search import cascade
 from nearkin.search.components import choose_axes
 
+pytestmark = pytest.mark.slow
+
 
 def sieves(index):
     return index._segments.parts[0].segment._sieves

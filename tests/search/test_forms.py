@@ -13,6 +13,8 @@ from scipy.sparse import csr_array
 from nearkin import Bits, Index, InputError
 from nearkin.search.metrics import BOOLEAN
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", sorted(KINDS))
 @pytest.mark.parametrize("form", [np.asarray, csr_array])

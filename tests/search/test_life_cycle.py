@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 
 from nearkin import Before, Index, InputError, Other, Same
 
+pytestmark = pytest.mark.slow
 SEEDS = st.integers(0, 1 << 16)
 POOL = 2500
 

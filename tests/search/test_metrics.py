@@ -8,6 +8,7 @@ from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distance
 
 from nearkin import Index, InputError
 
+pytestmark = pytest.mark.slow
 WIDTH = 11
 WEIGHTS = np.arange(WIDTH) / 3
 FORM = np.linalg.inv(np.cov(np.random.default_rng(1).normal(size=(WIDTH, 30))))

@@ -14,7 +14,7 @@ from nearkin.model.shirts import NEW_ROW, shirts_csv
 from nearkin.server.guard import MOST_BYTES
 from nearkin.server.hosting import Listener
 
-pytestmark = pytest.mark.xdist_group("routes")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("routes")]
 TOKEN = "0123456789abcdef"
 
 

@@ -23,7 +23,7 @@ from nearkin.tables.numbers import MAYBE_GROUPED, read_numbers
 from nearkin.tables.tidying import tidy_blocks
 
 BLOCK = 1 << 21  # characters
-_WIDE, _FEW_LINES = 2000, 200  # each block costs a call for each column, so wide tables have larger ones
+_LONG_LINE = 10_000  # characters
 _WORTH_POLARS = 1 << 14  # characters
 _SAMPLE_CELLS = 20_000  # from which a long file's columns are taken for numbers
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,14})")
@@ -184,8 +184,12 @@ def read_line(stream: IO[str], origin: str) -> str:
     return line
 
 
-def _read_block(stream: IO[str], size: int, origin: str) -> str:
-    return stream.read(size) + read_line(stream, origin)
+def _read_block(stream: IO[str], origin: str) -> str:
+    """Each block costs a call for each column, so long lines get a larger one."""
+    text = stream.read(BLOCK)
+    if len(text) > _LONG_LINE * (text.count("\n") + 1):
+        text += stream.read(8 * BLOCK)
+    return text + read_line(stream, origin)
 
 
 def _grids(text: str, stream: IO[str], dialect: _Dialect, line: int, origin: str) -> Iterator[Grid]:
@@ -202,7 +206,7 @@ def _grids(text: str, stream: IO[str], dialect: _Dialect, line: int, origin: str
         else:
             grid, count = _any_shape(text, iter(lambda: read_line(stream, origin), ""), dialect, line, origin)
         yield grid
-        line, text = line + count, _read_block(stream, BLOCK * (1 + width // _WIDE), origin)
+        line, text = line + count, _read_block(stream, origin)
 
 
 def _column_type(sample: pl.Series) -> Any:
@@ -238,9 +242,8 @@ def read_text(stream: IO[str], request: Request, path: Path | None) -> Iterator[
     """`path` is the stream's file, if that is plain UTF-8."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
     whole = path if path and request.expected is None and path.stat().st_size > BLOCK else None
-    text = _read_block(stream, BLOCK // 8 if whole else BLOCK, request.origin).removeprefix("\ufeff")
-    if not whole and text.count("\n") < _FEW_LINES:
-        text += _read_block(stream, 8 * BLOCK, request.origin)
+    text = stream.read(BLOCK // 8) + read_line(stream, request.origin) if whole else _read_block(stream, request.origin)
+    text = text.removeprefix("\ufeff")
     try:
         dialect = _choose_dialect(text, request)
     except csv.Error:
