@@ -349,3 +349,10 @@ def test_a_mangled_file_raises_only_our_own_error(saving, tmp_path):
 
     read_mangled()
     assert len(outcomes) > 1
+
+
+def test_points_that_serve_both_purposes_settle_no_other_column(tmp_path):
+    rows = [f"{at}.100.000;{at}45.500;{at}.4;{at}.25" for at in range(1, 9)]
+    (path := tmp_path / "t.csv").write_text("\n".join(["price;km;litres;rating", *rows]))
+    with pytest.raises(InputError, match=r"'145.500' can be 145.5 or 145500"):
+        nearkin.fit(path)

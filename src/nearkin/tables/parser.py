@@ -93,12 +93,13 @@ class Parser:
 
     @functools.cached_property
     def _file_mark(self) -> str | None:
-        """The decimal mark that the whole table's first rows show."""
+        """The decimal mark that the whole table's first rows show, unless points serve both purposes there."""
         head = self.cells.frame.head(1 + 100_000 // self.cells.frame.width)
-        if self.cells.reread and pl.Float64 in head.dtypes:
-            return "point"
         text = pl.concat([pl.Series([""]), *(column for column in head if column.dtype == pl.String)]).str.strip_chars()
-        return read_numbers(text.filter(text.str.contains("[.,]")).unique()).mark()
+        parses = read_numbers(marked := text.filter(text.str.contains("[.,]")).unique())
+        mark = "point" if self.cells.reread and pl.Float64 in head.dtypes else parses.mark()
+        points_group = (parses.point.is_null() & parses.comma.is_not_null() & marked.str.contains(r"\.")).any()
+        return None if mark == "point" and points_group and self.cells.separator == ";" else mark
 
     def _presumed_mark(self, known: Column | None, pointed: bool) -> str | None:
         """For a column whose own cells do not show it. `pointed` cells have a point, or a dollar or pound sign."""
