@@ -15,9 +15,9 @@ test: .venv/.dev
 test-slow: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist loadgroup -m slow
 
-# As Graviton2 and Graviton3, under qemu. Compiling there takes some minutes.
+# Under qemu, where compiling takes some minutes. The short test is as Graviton3 alone, which has SVE.
 test-arm-short: .arm/ready
-	NEARKIN_ARM=.arm $(BIN)/pytest -q -n 2 tests/compiled/test_targets.py -k "arm and short"
+	NEARKIN_ARM=.arm $(BIN)/pytest -q tests/compiled/test_targets.py -k "short and graviton3"
 
 test-arm: .arm/ready
 	NEARKIN_ARM=.arm $(BIN)/pytest -q -n 2 tests/compiled/test_targets.py -k arm

@@ -22,17 +22,20 @@ SIEVES = ("euclidean", "tree"), ("euclidean", "scan")
 
 def short_problems():
     kinds = ((kind, [values.astype(float) for values in make(kind, 3000, 21)]) for kind in KINDS)
-    problems = {f"{kind} {sieve}": (*data, *sieve) for kind, data in kinds for sieve in SIEVES}
+    return {f"{kind} {sieve}": (*data, *sieve) for kind, data in kinds for sieve in SIEVES}
+
+
+def wide_problems():
     X, Q = make("normal", 3000, 150)
     fading = 1 / np.arange(1, 151)
-    return problems | {
+    return {
         "cascade": (X * fading, Q * fading, "euclidean", "cascade"),
         "bits": (X > 0, Q > 0, "jaccard", "auto"),
     }
 
 
 def all_problems():
-    problems = {}
+    problems = wide_problems()
     for kind in KINDS:
         for columns in 3, 21, 70:
             X, Q = make(kind, 2000, columns)
@@ -54,7 +57,7 @@ def run(python, problems, **environment):
 @pytest.mark.skipif(platform.machine() != "x86_64" or "avx2" not in FEATURES, reason="needs x86 with AVX2")
 @pytest.mark.parametrize(("cpu", "features"), [("haswell", "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt"), ("generic", "")])
 def test_other_x86_targets_give_the_same_bits(cpu, features):
-    problems = short_problems() | {"manhattan": (*make("heavy tails", 3000, 21), "manhattan", "scan")}
+    problems = short_problems() | wide_problems() | {"manhattan": (*make("heavy tails", 3000, 21), "manhattan", "scan")}
     found = run([sys.executable], problems, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features)
     assert found["digests"] == digests(problems)
 

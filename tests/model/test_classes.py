@@ -9,6 +9,8 @@ from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 import nearkin
 from nearkin import InputError
 
+pytestmark = pytest.mark.slow
+
 
 def rare(random, count):
     age = random.uniform(20, 90, count)

@@ -9,6 +9,8 @@ from benchmarks.people import mistyped, people
 from nearkin import InputError
 from nearkin.learn.linkage import assign
 
+pytestmark = pytest.mark.slow
+
 
 def right_share(found):
     """Of the pairs offered, and their number."""

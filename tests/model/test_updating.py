@@ -9,6 +9,7 @@ import pytest
 import nearkin
 from nearkin import InputError
 
+pytestmark = pytest.mark.slow
 WORDS = ["late", "broken", "fine", "quick", "cheap", "rude", "kind", "slow"]
 
 

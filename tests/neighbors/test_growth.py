@@ -19,6 +19,8 @@ from nearkin.neighbors import (
     RadiusNeighborsClassifier,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def short_texts(random, rows, words, least=4):
     """Each row has `least` to 4 of the words."""

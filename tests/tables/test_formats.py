@@ -29,6 +29,7 @@ from nearkin.tables import text
 from nearkin.tables.sources import read_cells
 from nearkin.tables.writing import write_table
 
+pytestmark = pytest.mark.slow
 ROWS = 36
 
 
